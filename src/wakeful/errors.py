@@ -1,0 +1,39 @@
+"""The errors that wakeful raises on purpose. Each message names the cause and the mend."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class WakefulError(Exception):
+    """The base of them all."""
+
+
+class InvalidInput(WakefulError, ValueError):
+    """A job, schedule or setting was refused, and nothing was saved."""
+
+
+class JobExists(InvalidInput):
+    """A different job has that name."""
+
+
+class NotFound(WakefulError, LookupError):
+    """There is no such job or run."""
+
+
+class StoreError(WakefulError):
+    """The store is damaged, locked, full, read-only or from a newer version."""
+
+
+def quoted(value: object) -> str:
+    """A user's text as it stands in a message: short, on one line, and with no control characters."""
+    text = str(value)
+    if len(text) > 80:
+        text = text[:77] + "..."
+    return '"' + "".join(c if c.isprintable() else repr(c)[1:-1] for c in text) + '"'
+
+
+def did_you_mean(word: str, known: Iterable[str]) -> str:
+    """A sentence that offers the nearest known word, with a space before it, or nothing."""
+    by_folded = {name.casefold(): name for name in known}
+    nearest = get_close_matches(word[:200].casefold(), by_folded, n=1)
+    return f" Did you mean {quoted(by_folded[nearest[0]])}?" if nearest else ""

@@ -1,0 +1,49 @@
+from dataclasses import dataclass
+from datetime import datetime
+from typing import ClassVar
+from zoneinfo import ZoneInfo
+
+from wakeful.schedules.moments import FIRST, absolute_moment, moment_in_words, parse_moment
+from wakeful.schedules.zones import find_zone, utc, zone_name
+
+
+@dataclass(frozen=True, init=False)
+class At:
+    """Once: at a datetime or an ISO 8601 time, or `in 20m`, `+2h`, `15:00`, `tomorrow 9am`.
+
+    A time with no offset is read in `tz`. A relative one stays text until its job is added, and counts from then.
+    """
+
+    kind: ClassVar[str] = "at"
+    when: datetime | str
+    tz: str
+
+    def __init__(self, when: datetime | str, *, tz: str | ZoneInfo | None = None) -> None:
+        name = zone_name(tz)
+        moment = absolute_moment(when, find_zone(name))
+        if moment is None:
+            parse_moment(when, find_zone(name), FIRST)
+        vars(self).update(when=moment or when, tz=name)
+
+    def next_after(self, moment: datetime) -> datetime | None:
+        """The first occurrence strictly after `moment`, in UTC."""
+        when = self._counted_from(utc(moment))
+        return when if when > utc(moment) else None
+
+    def describe(self) -> str:
+        """The schedule in plain words."""
+        if isinstance(self.when, str):
+            return f"once, {self.when} ({self.tz})"
+        return f"once, on {moment_in_words(self.when, find_zone(self.tz))} ({self.tz})"
+
+    def _counted_from(self, now: datetime) -> datetime:
+        return self.when if isinstance(self.when, datetime) else parse_moment(self.when, find_zone(self.tz), now)
+
+    def _pinned(self, now: datetime) -> "At":
+        return self if isinstance(self.when, datetime) else At(self._counted_from(now), tz=self.tz)
+
+    def _count(self, after: datetime, through: datetime) -> int:
+        return int(after < self._counted_from(after) <= through)
+
+    def _nth(self, after: datetime, n: int) -> datetime | None:
+        return self.next_after(after) if n == 1 else None

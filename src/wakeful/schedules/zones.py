@@ -1,0 +1,67 @@
+"""Time zones, and what happens to a wall-clock time when their clocks change."""
+
+from datetime import UTC, datetime, tzinfo
+from functools import lru_cache
+from zoneinfo import ZoneInfo, available_timezones
+
+from wakeful.errors import InvalidInput, did_you_mean, quoted
+
+
+@lru_cache(maxsize=1024)
+def find_zone(name: str) -> ZoneInfo:
+    """The IANA zone of that name, in any letter case."""
+    try:
+        return ZoneInfo(name)
+    except (KeyError, ValueError, OSError, TypeError):
+        known = sorted(available_timezones())
+    wanted = str(name).strip().replace(" ", "_").casefold()
+    for key in known:
+        if key.casefold() == wanted:
+            return ZoneInfo(key)
+    cities = [key for key in known if key.casefold().endswith("/" + wanted)]
+    hint = f" Did you mean {quoted(cities[0])}?" if cities else did_you_mean(wanted, known)
+    raise InvalidInput(f"there is no time zone {quoted(name)}: give an IANA name such as Europe/Berlin.{hint}")
+
+
+def zone_name(tz: str | ZoneInfo | None) -> str:
+    """The checked name of `tz`, or of this machine's zone."""
+    if tz is not None:
+        return find_zone(str(tz)).key
+    import tzlocal
+
+    try:
+        return find_zone(tzlocal.get_localzone_name() or "UTC").key
+    except (LookupError, ValueError) as error:
+        raise InvalidInput(
+            f"this machine's time zone has no IANA name ({error}). Give a zone such as Europe/Berlin, or set TZ to one."
+        ) from error
+
+
+def utc(moment: datetime) -> datetime:
+    """`moment` in UTC, where comparing and subtracting mean elapsed time. Within one other zone they do not."""
+    if moment.utcoffset() is None:
+        raise InvalidInput(f"{moment} has no time zone: pass an aware datetime, such as datetime.now(UTC)")
+    return moment.astimezone(UTC)
+
+
+def offset_at(zone: tzinfo, instant: int) -> int:
+    """Seconds east of UTC at an instant in Unix time."""
+    offset = datetime.fromtimestamp(instant, zone).utcoffset()
+    return int(offset.total_seconds()) if offset else 0
+
+
+def change_between(zone: tzinfo, before: int, after: int) -> int:
+    """The first instant with the offset that `after` has, where `before` has another."""
+    old = offset_at(zone, before)
+    while after - before > 1:
+        middle = (before + after) // 2
+        before, after = (middle, after) if offset_at(zone, middle) == old else (before, middle)
+    return after
+
+
+def from_wall_clock(wall: datetime, zone: tzinfo) -> datetime:
+    """When the zone's clocks show `wall`: the end of the gap if they skip it, the first pass if they repeat it."""
+    first, second = (wall.replace(tzinfo=zone, fold=fold).astimezone(UTC) for fold in (0, 1))
+    if first <= second:
+        return first
+    return datetime.fromtimestamp(change_between(zone, int(second.timestamp()), int(first.timestamp())), UTC)
