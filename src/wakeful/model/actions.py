@@ -1,0 +1,97 @@
+"""What a job does when it fires."""
+
+import json
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import KW_ONLY
+from typing import Annotated, Any, ClassVar, Literal
+
+from pydantic import BeforeValidator, ConfigDict, Field, field_validator
+from pydantic.dataclasses import dataclass
+
+from wakeful.errors import quoted
+from wakeful.model.fields import LONGEST_TEXT, ModelName, Name, Text, refuses_plainly
+
+STRICT = ConfigDict(extra="forbid")
+
+
+@refuses_plainly
+@dataclass(frozen=True, config=STRICT)
+class Prompt:
+    """Wakes an agent with `text`. Its answer is the run's output."""
+
+    kind: ClassVar[str] = "prompt"
+    text: Text
+    _: KW_ONLY
+    agent: Annotated[Name | None, Field(title="NAME", description="The agent profile, from the config.")] = None
+    model: Annotated[
+        ModelName | None, Field(title="MODEL", description="PROVIDER:MODEL, in place of the agent's own.")
+    ] = None
+    session: Annotated[
+        Literal["isolated"], Field(description="The conversation to run in. isolated: a new one each time.")
+    ] = "isolated"
+
+
+@refuses_plainly
+@dataclass(frozen=True, config=STRICT)
+class Command:
+    """Runs `shell` with /bin/sh. What it prints is the run's output."""
+
+    kind: ClassVar[str] = "command"
+    shell: Text
+
+    @field_validator("shell")
+    @classmethod
+    def _fits_one_argument(cls, shell: str) -> str:
+        if len(shell.encode()) >= 128 * 1024:
+            raise ValueError("is 128 KiB or more, which Linux cannot start: put it in a script")
+        return shell
+
+
+def _function_name(function: object) -> str:
+    if callable(function):
+        if hasattr(function, "__self__") and not isinstance(function.__self__, type | type(json)):
+            raise ValueError("is a method of an object, which cannot be stored: give a module's function")
+        function = f"{function.__module__}:{getattr(function, '__qualname__', '<unnamed>')}"
+    if not isinstance(function, str) or len(function) > 1024 or not re.fullmatch(r"[\w.]+:[\w.]+", function):
+        raise ValueError(f"{quoted(function)} cannot be imported: name it as MODULE:FUNCTION, such as checks:ping")
+    return function
+
+
+@refuses_plainly
+@dataclass(frozen=True, config=STRICT)
+class Call:
+    """Calls a function or coroutine function in the engine's process. What it returns is the run's output."""
+
+    kind: ClassVar[str] = "call"
+    function: Annotated[str | Callable[..., Any], BeforeValidator(_function_name)]
+    _: KW_ONLY
+    args: Annotated[Sequence[Any], Field(title="JSON", description="The call's arguments, as a list.")] = ()
+    kwargs: Annotated[
+        Mapping[str, Any], Field(title="JSON", description="The call's keyword arguments, as an object.")
+    ] = Field(default_factory=dict)
+
+    @field_validator("args", "kwargs")
+    @classmethod
+    def _as_they_will_be_stored(cls, value: Sequence[Any] | Mapping[str, Any]) -> Any:
+        try:
+            text = json.dumps(value, allow_nan=False, ensure_ascii=False)
+        except (TypeError, RecursionError) as error:
+            raise ValueError(f"{error}: arguments are stored, so give only what JSON can hold") from error
+        if len(text.encode()) > LONGEST_TEXT:
+            raise ValueError("are over 256 KiB: pass a file's name or an id")
+        stored = json.loads(text)
+        return tuple(stored) if isinstance(stored, list) else stored
+
+
+@refuses_plainly
+@dataclass(frozen=True, config=STRICT)
+class Reminder:
+    """Has `text` as the run's output, and calls no model."""
+
+    kind: ClassVar[str] = "reminder"
+    text: Text
+
+
+Action = Prompt | Command | Call | Reminder
+ACTIONS: dict[str, type[Action]] = {action.kind: action for action in (Prompt, Command, Call, Reminder)}

@@ -1,0 +1,100 @@
+"""A job as JSON, the form in which it is stored and shown, and changes to single fields of it."""
+
+import dataclasses
+import json
+from collections.abc import Mapping
+from datetime import datetime, timedelta
+from typing import Any
+
+from pydantic.fields import FieldInfo
+
+from wakeful.errors import InvalidInput, did_you_mean, quoted
+from wakeful.model.actions import ACTIONS, Action
+from wakeful.model.job import Job
+from wakeful.schedules import At, Cron, Every, Schedule
+from wakeful.schedules.durations import format_duration
+from wakeful.schedules.moments import iso
+
+
+def options_of(cls: type) -> dict[str, FieldInfo]:
+    """The optional fields of `Job` or of an action."""
+    return {name: field for name, field in vars(cls)["__pydantic_fields__"].items() if not field.is_required()}
+
+
+_DEFAULTS = {
+    cls: {name: field.get_default(call_default_factory=True) for name, field in options_of(cls).items()}
+    for cls in (Job, *ACTIONS.values())
+}
+
+
+def plain(value: Any) -> Any:
+    """A field's value as JSON has it."""
+    if isinstance(value, timedelta):
+        return format_duration(value)
+    if isinstance(value, datetime):
+        return iso(value)
+    return list(value) if isinstance(value, tuple) else value
+
+
+def schedule_to_json(schedule: Schedule) -> dict[str, Any]:
+    match schedule:
+        case At():
+            fields = {"at": plain(schedule.when)}
+        case Every():
+            fields = {"every": plain(schedule.interval), "anchor": plain(schedule.anchor)}
+        case Cron():
+            fields = {"expr": schedule.expr}
+    return {"kind": schedule.kind, **fields, "tz": schedule.tz}
+
+
+def schedule_from_json(data: Mapping[str, Any]) -> Schedule:
+    match data["kind"]:
+        case "at":
+            return At(data["at"], tz=data["tz"])
+        case "every":
+            return Every(data["every"], anchor=data["anchor"], tz=data["tz"])
+        case "cron":
+            return Cron(data["expr"], tz=data["tz"])
+    raise InvalidInput(f"there is no kind of schedule {quoted(data['kind'])}")
+
+
+def job_to_json(job: Job, *, defaults: bool) -> dict[str, Any]:
+    def fields(part: Job | Action) -> dict[str, Any]:
+        left_out = {} if defaults else _DEFAULTS[type(part)]
+        return {name: plain(value) for name, value in vars(part).items() if left_out.get(name, ...) != value}
+
+    action = {"kind": job.action.kind, **fields(job.action)}
+    return fields(job) | {"schedule": schedule_to_json(job.schedule), "action": action}
+
+
+def encode(job: Job) -> str:
+    return json.dumps(job_to_json(job, defaults=False), ensure_ascii=False, separators=(",", ":"))
+
+
+def decode(text: str) -> Job:
+    """Raises `InvalidInput` whatever is wrong with `text`."""
+    try:
+        data = json.loads(text)
+        action = ACTIONS[data["action"].pop("kind")](**data["action"])
+        return Job(**data | {"schedule": schedule_from_json(data["schedule"]), "action": action})
+    except (ValueError, KeyError, TypeError, AttributeError) as error:
+        cause = str(error) if isinstance(error, InvalidInput) else f"{type(error).__name__}: {error}"
+        raise InvalidInput(f"its stored definition cannot be read ({cause})") from error
+
+
+def with_changes(job: Job, changes: Mapping[str, Any]) -> Job:
+    """`changes` may name the action's fields as well as the job's. None puts an option back to its default."""
+    changes = dict(changes)
+    action = changes.pop("action", job.action)
+    of_action = {name: changes.pop(name) for name in getattr(action, "__dict__", ()) if name in changes}
+    for name in changes.keys() - vars(job).keys():
+        if any(name in options_of(kind) for kind in ACTIONS.values()):
+            raise InvalidInput(f"{quoted(name)} does not apply to a {job.action.kind} job: leave it out")
+        raise InvalidInput(f"there is no option {quoted(name)}.{did_you_mean(name, [*vars(job), *vars(job.action)])}")
+    changed: Job = _replace(job, changes | {"action": _replace(action, of_action) if of_action else action})
+    return changed
+
+
+def _replace(part: Any, changes: Mapping[str, Any]) -> Any:
+    defaults = _DEFAULTS[type(part)]
+    return dataclasses.replace(part, **{k: defaults.get(k) if v is None else v for k, v in changes.items()})

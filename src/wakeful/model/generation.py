@@ -1,0 +1,29 @@
+from dataclasses import dataclass
+from datetime import datetime
+
+from wakeful.system.machine import Machine, Process
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Generation:
+    """One life of an engine. Its runs are stamped with its id, and it keeps renewing a lease."""
+
+    id: str
+    queue: str
+    machine: str
+    process: Process
+    started_at: datetime
+    renewed_at: datetime
+    expires_at: datetime
+    # Counts the renewals, so that others can watch the lease without comparing clocks.
+    beat: int = 0
+    concurrency: int
+    agent_concurrency: int
+
+    def is_alive(self, machine: Machine, now: datetime) -> bool:
+        """Certain on this machine, and a fair guess elsewhere."""
+        return machine.is_alive(self.process) if self.machine == machine.name else now <= self.expires_at
+
+    @property
+    def label(self) -> str:
+        return f"pid {self.process.pid} on {self.machine.partition('/')[0]}"

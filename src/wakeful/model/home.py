@@ -1,0 +1,48 @@
+"""Where the config and the default store are, and the reading of the config."""
+
+import os
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import platformdirs
+from pydantic import ValidationError
+
+from wakeful.errors import InvalidInput
+from wakeful.model.fields import explain
+from wakeful.model.settings import Settings
+
+Config = str | os.PathLike[str] | Mapping[str, Any] | None
+
+
+def _home() -> Path | None:
+    home = os.environ.get("WAKEFUL_HOME")
+    return Path(home).expanduser().absolute() if home else None
+
+
+def config_path() -> Path:
+    return (_home() or platformdirs.user_config_path("wakeful")) / "config.toml"
+
+
+def default_store() -> str:
+    return os.environ.get("WAKEFUL_STORE") or str((_home() or platformdirs.user_data_path("wakeful")) / "wakeful.db")
+
+
+def load_settings(config: Config) -> Settings:
+    """From a file, from a mapping of the same shape, or from the default file, which need not exist."""
+    where = "the config" if isinstance(config, Mapping) else str(config or config_path())
+    try:
+        if isinstance(config, Mapping):
+            return Settings.model_validate(dict(config))
+        if config is None and not Path(where).exists():
+            return Settings()
+        return Settings.model_validate(tomllib.loads(Path(where).read_text(encoding="utf-8-sig")))
+    except ValidationError as error:
+        raise InvalidInput(f"{where}: {explain(error)}") from None
+    except UnicodeDecodeError:
+        raise InvalidInput(f"{where} is not in UTF-8: save it again with that encoding") from None
+    except tomllib.TOMLDecodeError as error:
+        raise InvalidInput(f"{where} is not valid TOML: {error}. Mend that line.") from None
+    except OSError as error:
+        raise InvalidInput(f"{where} cannot be read: {error.strerror}. Check its path and permissions.") from None

@@ -1,0 +1,91 @@
+"""A job as its user defines it. Each option is declared here once, with its default, limits and help."""
+
+import os
+from dataclasses import KW_ONLY
+from datetime import datetime, timedelta
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import Field, PlainValidator, ValidationInfo, field_validator
+from pydantic.dataclasses import dataclass
+
+from wakeful.errors import quoted
+from wakeful.model.actions import STRICT, Action, Prompt
+from wakeful.model.fields import Count, Duration, Name, PositiveDuration, Text, refuses_plainly
+from wakeful.schedules import Schedule
+from wakeful.schedules.moments import absolute_moment
+from wakeful.schedules.zones import find_zone
+
+TIMEOUT = timedelta(minutes=10)
+AGENT_TIMEOUT = timedelta(minutes=60)
+
+
+def _one_of(kinds: Any) -> PlainValidator:
+    def check(value: object) -> object:
+        if not isinstance(value, kinds):
+            names = ", ".join(f"{kind.__name__}(...)" for kind in kinds.__args__)
+            raise ValueError(f"must be one of {names}, but it is {quoted(value)}")
+        return value
+
+    return PlainValidator(check)
+
+
+def _help(description: str, placeholder: str | None = None) -> Any:
+    return Field(description=description, title=placeholder)
+
+
+@refuses_plainly
+@dataclass(frozen=True, config=STRICT)
+class Job:
+    """What to do, and when. A length of time is a `timedelta`, or text such as `"90s"`."""
+
+    name: Name
+    schedule: Annotated[Schedule, _one_of(Schedule)]
+    action: Annotated[Action, _one_of(Action)]
+    _: KW_ONLY
+    owner: Annotated[Name | None, _help("Whose job this is, such as a user or a customer.", "NAME")] = None
+    cwd: Annotated[Text | None, _help("The folder to run in.", "FOLDER")] = None
+    stagger: Annotated[Duration | None, _help("Delay each run by a stable offset in this window.", "LENGTH")] = None
+    timeout: Annotated[
+        PositiveDuration | None, _help("Stop a run after this long: 10m unless given, and 60m for a prompt.", "LENGTH")
+    ] = None
+    overlap: Annotated[
+        Literal["skip", "queue", "replace", "allow"], _help("What to do while the last run is still running.")
+    ] = "skip"
+    grace: Annotated[PositiveDuration, _help("An occurrence first seen later than this is missed.", "LENGTH")] = (
+        timedelta(seconds=60)
+    )
+    missed: Annotated[
+        Literal["once", "skip", "all"], _help("Which missed occurrences to run: the latest, none, or the latest 100.")
+    ] = "once"
+    missed_window: Annotated[Duration, _help("How old the latest missed one may be and still run.", "LENGTH")] = (
+        timedelta(hours=24)
+    )
+    retries: Annotated[int, Field(ge=0, le=1000), _help("How often to try a failed run again.", "N")] = 0
+    on_interrupt: Annotated[
+        Literal["record", "retry"], _help("What to do with a run that a crash or shutdown cut off.")
+    ] = "record"
+    times: Annotated[Count | None, _help("End after this many scheduled runs.", "N")] = None
+    until: Annotated[datetime | None, _help("End at this time.", "TIME")] = None
+    pause_after: Annotated[Count | None, _help("Pause after this many failures in a row.", "N")] = None
+
+    @field_validator("cwd", mode="before")
+    @classmethod
+    def _absolute(cls, folder: object) -> object:
+        # The engine runs elsewhere, so a relative path must be fixed now.
+        if isinstance(folder, str | os.PathLike) and str(folder).strip():
+            return str(Path(os.path.expanduser(folder)).absolute())  # noqa: PTH111 (Path's raises for an unknown user)
+        return folder
+
+    @field_validator("until", mode="before")
+    @classmethod
+    def _in_the_jobs_zone(cls, until: Any, info: ValidationInfo) -> datetime | None:
+        if until is None or "schedule" not in info.data:
+            return None
+        if moment := absolute_moment(until, find_zone(info.data["schedule"].tz)):
+            return moment
+        raise ValueError(f"{quoted(until)} has no date: write it like 2030-04-03T09:00")
+
+
+def timeout_of(job: Job) -> timedelta:
+    return job.timeout or (AGENT_TIMEOUT if isinstance(job.action, Prompt) else TIMEOUT)

@@ -1,0 +1,124 @@
+"""A job as the store has it: its definition, and where it stands."""
+
+from dataclasses import dataclass, field
+from datetime import UTC, datetime, timedelta
+from enum import StrEnum
+from typing import Any
+
+from wakeful.errors import InvalidInput, StoreError, quoted
+from wakeful.model.actions import Action
+from wakeful.model.definition import decode, encode, job_to_json
+from wakeful.model.job import Job
+from wakeful.schedules import Schedule
+from wakeful.schedules.moments import iso
+from wakeful.schedules.timeline import Timeline, stagger_offset
+
+DEFAULT_QUEUE = "default"
+# A queue whose name starts with this belongs to one process, and its work ends with that process.
+PRIVATE = "~"
+OVERDUE_AFTER = timedelta(seconds=1)
+
+
+class JobState(StrEnum):
+    ACTIVE = "active"
+    PAUSED = "paused"
+    ENDED = "ended"
+    REMOVED = "removed"
+
+
+@dataclass(kw_only=True)
+class JobRecord:
+    """A stored job at the moment it was read."""
+
+    id: str
+    name: str
+    owner: str | None = None
+    state: JobState = JobState.ACTIVE
+    # Why it is not active: user, failures, done, times or until.
+    reason: str | None = None
+    next_run_at: datetime | None = None
+    created_at: datetime
+    # Occurrences settled, scheduled runs started, failures in a row, and occurrences whose rows were pruned.
+    occurrences: int = 0
+    runs: int = 0
+    failures: int = 0
+    pruned: int = 0
+    last_status: str | None = None
+
+    # The rest is the ledger's own.
+    _definition: str = field(default="", repr=False)
+    _kind: str = field(default="", repr=False)
+    _queue: str = field(default=DEFAULT_QUEUE, repr=False)
+    _cursor: datetime = field(repr=False)
+    _state_since: datetime = field(repr=False)
+    _version: int = field(default=0, repr=False)
+    _decoded: Job | None = field(default=None, repr=False, compare=False)
+
+    @property
+    def enabled(self) -> bool:
+        return self.state == JobState.ACTIVE
+
+    @property
+    def error(self) -> str | None:
+        """Why the job cannot be read, if it cannot."""
+        try:
+            self._decoded = self._decoded or decode(self._definition)
+        except InvalidInput as error:
+            return str(error)
+        if self._cursor is None or (self.enabled and self.next_run_at is None):
+            return "its stored times cannot be read"
+        return None
+
+    @property
+    def definition(self) -> Job:
+        error = None if self._decoded else self.error
+        if self._decoded is None:
+            raise StoreError(f"the job {quoted(self.name)} is unreadable: {error}. Replace it or remove it.")
+        return self._decoded
+
+    @property
+    def schedule(self) -> Schedule:
+        return self.definition.schedule
+
+    @property
+    def action(self) -> Action:
+        return self.definition.action
+
+    def is_overdue(self, now: datetime) -> bool:
+        return self.next_run_at is not None and now - self.next_run_at > OVERDUE_AFTER
+
+    def to_json(self, now: datetime | None = None) -> dict[str, Any]:
+        data: dict[str, Any] = {"id": self.id, "name": self.name, "enabled": self.enabled and not self.error}
+        if self.error:
+            data |= {"schedule": {"kind": None, "tz": None}, "action": {"kind": None}, "owner": self.owner}
+        else:
+            data |= job_to_json(self.definition, defaults=True)
+            data["schedule"]["description"] = self.schedule.describe()
+        return data | {
+            "state": "unreadable" if self.error else str(self.state),
+            "reason": self.reason,
+            "error": self.error,
+            "next_run_at": None if self.error else iso(self.next_run_at),
+            "overdue": self.is_overdue(now or datetime.now(UTC)),
+            "created_at": iso(self.created_at),
+            "occurrences": self.occurrences,
+            "runs": self.runs,
+            "failures": self.failures,
+            "pruned": self.pruned,
+            "last_status": self.last_status,
+        }
+
+
+def define(record: JobRecord, job: Job) -> None:
+    record.name, record.owner, record._kind = job.name, job.owner, job.action.kind
+    record._definition, record._decoded = encode(job), job
+
+
+def timeline_of(record: JobRecord, job: Job) -> Timeline:
+    return Timeline(job.schedule, record._cursor, stagger_offset(record.id, job.stagger), job.until)
+
+
+def set_state(record: JobRecord, state: JobState, reason: str | None, now: datetime) -> None:
+    record.state, record.reason, record._state_since = state, reason, now
+    if state != JobState.ACTIVE:
+        record.next_run_at = None

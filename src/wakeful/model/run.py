@@ -1,0 +1,132 @@
+"""A run: one row of the ledger."""
+
+from dataclasses import dataclass, field, fields
+from datetime import datetime, timedelta
+from enum import StrEnum
+from typing import Any, NamedTuple
+
+from wakeful.model.definition import plain
+from wakeful.system.machine import Process
+
+SCHEDULE = "schedule"
+MANUAL = "manual"
+
+
+class Status(StrEnum):
+    QUEUED = "queued"
+    RUNNING = "running"
+    OK = "ok"
+    FAILED = "failed"
+    TIMED_OUT = "timed_out"
+    CANCELLED = "cancelled"
+    INTERRUPTED = "interrupted"
+    SKIPPED = "skipped"
+    MISSED = "missed"
+
+
+OPEN = (Status.QUEUED, Status.RUNNING)
+FAILURES = (Status.FAILED, Status.TIMED_OUT, Status.INTERRUPTED)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Usage:
+    requests: int = 0
+    input_tokens: int = 0
+    output_tokens: int = 0
+
+    def __add__(self, other: "Usage") -> "Usage":
+        return Usage(**{name: value + getattr(other, name) for name, value in self.to_json().items()})
+
+    def to_json(self) -> dict[str, int]:
+        return {"requests": self.requests, "input_tokens": self.input_tokens, "output_tokens": self.output_tokens}
+
+
+@dataclass(slots=True, kw_only=True)
+class Run:
+    """One attempt at an occurrence, or `count` occurrences in a row that did not run for one reason."""
+
+    id: str
+    job: str
+    job_id: str
+    trigger: str
+    scheduled_for: datetime
+    # The earliest of the occurrences, where the row stands for several. `scheduled_for` is the latest.
+    first_scheduled_for: datetime | None = None
+    attempt: int = 1
+    count: int = 1
+    status: Status
+    reason: str | None = None
+    started_at: datetime | None = None
+    finished_at: datetime | None = None
+    output: str | None = None
+    error: str | None = None
+    model: str | None = None
+    usage: Usage | None = None
+
+    def to_json(self) -> dict[str, Any]:
+        data = {f.name: plain(getattr(self, f.name)) for f in fields(Run)}
+        return data | {"status": str(self.status), "usage": self.usage and self.usage.to_json(), "deliveries": []}
+
+
+@dataclass(slots=True, kw_only=True)
+class LedgerRun(Run):
+    """A run with what the engine needs to know of it."""
+
+    seq: int | None = None
+    # Which of the job's occurrences this is, from 1. A manual run has none.
+    ordinal: int | None = None
+    snapshot: str | None = field(default=None, repr=False)
+    queue: str | None = None
+    agent: bool = False
+    catch_up: bool = False
+    # Waits while another run of its job is running.
+    exclusive: bool = True
+    # Also its place in line. A catch-up run has none until it is given its turn.
+    not_before: datetime | None = None
+    generation: str | None = None
+    # Why somebody asked for it to be stopped.
+    stop_reason: str | None = None
+    leader: Process | None = None
+
+
+class LogEntry(NamedTuple):
+    """A piece of a run's transcript. `kind` is stdout, stderr, instructions, user, assistant or note."""
+
+    number: int
+    kind: str
+    text: str
+
+
+@dataclass(frozen=True, slots=True)
+class Outcome:
+    """How a run ended."""
+
+    status: Status
+    reason: str | None = None
+    output: str | None = None
+    error: str | None = None
+    # A fault that is likely to pass and that came before anything was done, so another attempt does no harm.
+    passing: bool = False
+    retry_after: timedelta | None = None
+    # It ignored the order to stop, so another attempt could overlap it.
+    abandoned: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Progress:
+    """What a run has done so far. Its log has only the entries that are not yet stored."""
+
+    model: str | None = None
+    usage: Usage | None = None
+    leader: Process | None = None
+    log: tuple[LogEntry, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Report:
+    """What an engine has to write about a run that it claimed."""
+
+    run: LedgerRun
+    progress: Progress
+    outcome: Outcome | None = None
+    finished_at: datetime | None = None

@@ -1,0 +1,143 @@
+"""The contents of config.toml."""
+
+import re
+from collections.abc import Mapping
+from datetime import timedelta
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
+
+from wakeful.errors import InvalidInput, did_you_mean, quoted
+from wakeful.model.fields import Count, Duration, ModelName, PositiveDuration, Text
+
+MOST_SLOTS = 10_000
+Slots = Annotated[int, Field(ge=1, le=MOST_SLOTS)]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(frozen=True, defer_build=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _no_unknown_keys(cls, data: Any) -> Any:
+        if isinstance(data, dict):
+            for key in data:
+                if key not in cls.model_fields:
+                    hint = did_you_mean(key, cls.model_fields) or f" The keys here are {', '.join(cls.model_fields)}."
+                    raise ValueError(f"there is no key {quoted(key)}.{hint}")
+        return data
+
+
+class Secret(Section):
+    """Where a secret is to be found. The secret itself is never in the config or the store."""
+
+    env: Text | None = None
+    file: Text | None = None
+    command: Text | None = None
+
+    @field_validator("env")
+    @classmethod
+    def _is_a_name(cls, env: str | None) -> str | None:
+        # The value is not repeated, since it may well be the secret.
+        if env and not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", env):
+            raise ValueError("must be the name of an environment variable, not its value")
+        return env
+
+    @model_validator(mode="after")
+    def _one_source(self) -> Self:
+        if sum(source is not None for source in (self.env, self.file, self.command)) > 1:
+            raise ValueError("give only one of env, file and command")
+        return self
+
+    @property
+    def given(self) -> bool:
+        return bool(self.env or self.file or self.command)
+
+
+class AuthProfile(Secret):
+    """One way into a provider: a key, an endpoint, or both."""
+
+    # Without one, it serves the provider of the agent's own model.
+    provider: Text | None = None
+    base_url: Text | None = None
+
+    @model_validator(mode="after")
+    def _has_a_key_or_an_endpoint(self) -> Self:
+        if not self.given and not self.base_url:
+            raise ValueError("say where the key is with env, file or command, or give a base_url that needs none")
+        if self.base_url and not self.base_url.startswith(("http://", "https://")):
+            raise ValueError("base_url must start with http:// or https://")
+        return self
+
+
+class AgentProfile(Section):
+    kind: Literal["builtin"] = "builtin"
+    model: ModelName | None = None
+    fallbacks: list[ModelName] = []
+    auth: list[str] = []
+    instructions: str | None = None
+    workspace: Text | None = None
+
+
+class EngineSettings(Section):
+    concurrency: Slots = 32
+    agent_concurrency: Slots = 4
+    lease: Annotated[Duration, Field(ge=timedelta(seconds=1))] = timedelta(seconds=30)
+    # Between the order to stop and the use of force.
+    settle: Duration = timedelta(seconds=5)
+    # How long runs may go on once the engine is told to stop.
+    shutdown: Duration = timedelta(seconds=30)
+
+
+class CatchUpSettings(Section):
+    at_once: Count = 5
+    spacing: Duration = timedelta(seconds=5)
+    within: Duration = timedelta(minutes=10)
+    agent_delay: Duration = timedelta(minutes=2)
+
+
+class HistorySettings(Section):
+    max_age: PositiveDuration = timedelta(days=90)
+    max_runs: Count = 10_000
+
+
+class Settings(Section):
+    default_agent: str | None = None
+    agents: dict[str, AgentProfile] = {}
+    auth: dict[str, AuthProfile] = {}
+    engine: EngineSettings = Field(default_factory=EngineSettings)
+    catch_up: CatchUpSettings = Field(default_factory=CatchUpSettings)
+    history: HistorySettings = Field(default_factory=HistorySettings)
+
+    @model_validator(mode="after")
+    def _names_refer_to_something(self) -> Self:
+        self.agent(self.default_agent)
+        for agent, profile in self.agents.items():
+            for name in profile.auth:
+                if name not in self.auth:
+                    hint = did_you_mean(name, self.auth)
+                    raise ValueError(f"agents.{agent}.auth names {quoted(name)}, but there is no [auth.{name}].{hint}")
+                if not profile.model and not self.auth[name].provider:
+                    raise ValueError(f"give auth.{name} a provider or agents.{agent} a model, to say whose key it is")
+        return self
+
+    def agent(self, name: str | None) -> AgentProfile:
+        """The profile of that name, else the default agent's, else an empty one."""
+        name = name or self.default_agent
+        if name is None:
+            return AgentProfile()
+        if name not in self.agents:
+            raise InvalidInput(
+                f"there is no agent {quoted(name)}: add it under [agents] in the config."
+                + did_you_mean(name, self.agents)
+            )
+        return self.agents[name]
+
+
+def with_concurrency(settings: Settings, limits: Mapping[str, int | None]) -> Settings:
+    """The limits that one engine was started with outrank the config's."""
+    given = {name: limit for name, limit in limits.items() if limit is not None}
+    for name, limit in given.items():
+        if not isinstance(limit, int) or not 1 <= limit <= MOST_SLOTS:
+            raise InvalidInput(f"{name} must be from 1 to {MOST_SLOTS}, but it is {quoted(limit)}")
+    return settings.model_copy(update={"engine": settings.engine.model_copy(update=given)})

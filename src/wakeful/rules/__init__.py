@@ -1,0 +1,1 @@
+"""Pure decisions. The engine acts on them, and `why` puts them into words."""

@@ -1,0 +1,33 @@
+"""What a new run does about the runs of its job that are still queued or running."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from wakeful.model.job import Job
+from wakeful.model.run import SCHEDULE, LedgerRun, Status
+
+
+@dataclass(frozen=True, slots=True)
+class Admission:
+    skip: bool = False
+    stops: Sequence[LedgerRun] = ()
+    supersedes: Sequence[LedgerRun] = ()
+    # It lines up behind the missed occurrences that its job is working through.
+    joins_backlog: bool = False
+
+
+def keeps_every_occurrence(job: Job) -> bool:
+    return job.overlap == "allow" or job.missed == "all"
+
+
+def admit(job: Job, open_runs: Sequence[LedgerRun], *, scheduled: bool, catch_up: bool = False) -> Admission:
+    if scheduled and job.missed == "all" and (catch_up or any(run.catch_up for run in open_runs)):
+        return Admission(joins_backlog=True)
+    running = [run for run in open_runs if run.status == Status.RUNNING]
+    if running and job.overlap == "skip":
+        return Admission(skip=True)
+    waiting = [run for run in open_runs if run.status == Status.QUEUED and run.trigger == SCHEDULE]
+    return Admission(
+        stops=running if job.overlap == "replace" else (),
+        supersedes=waiting if scheduled and not keeps_every_occurrence(job) else (),
+    )

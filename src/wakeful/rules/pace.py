@@ -1,0 +1,12 @@
+"""Spreads catch-up runs out, so that opening a laptop does not start everything at once."""
+
+from datetime import datetime, timedelta
+
+from wakeful.model.settings import CatchUpSettings
+
+
+def plan_turns(pace: CatchUpSettings, jobs: int, now: datetime, *, agents: bool) -> list[datetime]:
+    """When each of so many jobs may catch up. Agents wait first, for the network and for a user's second thoughts."""
+    start = now + (pace.agent_delay if agents else timedelta())
+    spacing = min(pace.spacing, pace.within / max(1, jobs - pace.at_once))
+    return [start + max(0, place + 1 - pace.at_once) * spacing for place in range(jobs)]

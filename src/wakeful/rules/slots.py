@@ -1,0 +1,42 @@
+"""Which of the waiting runs an engine starts with the slots that it has free."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from datetime import datetime
+from typing import NamedTuple
+
+
+class Waiting(NamedTuple):
+    seq: int
+    job_id: str
+    not_before: datetime
+    agent: bool
+    catch_up: bool
+    exclusive: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Slots:
+    free: int
+    free_for_agents: int
+    limit: int
+    agent_limit: int
+
+    def room(self, *, agent: bool, catch_up: bool) -> int:
+        """A catch-up run leaves the last slot for work that is on time, unless there is only one."""
+        room = self.free - (catch_up and self.limit > 1)
+        return min(room, self.free_for_agents - (catch_up and self.agent_limit > 1)) if agent else room
+
+    def less(self, *, agent: bool) -> "Slots":
+        return Slots(self.free - 1, self.free_for_agents - agent, self.limit, self.agent_limit)
+
+
+def choose(ready: Iterable[Waiting], slots: Slots) -> list[Waiting]:
+    """Work that is on time goes first, and otherwise whatever has waited longest."""
+    chosen, busy = [], set()
+    for run in sorted(ready, key=lambda run: (run.catch_up, run.not_before, run.seq)):
+        if slots.room(agent=run.agent, catch_up=run.catch_up) > 0 and not (run.exclusive and run.job_id in busy):
+            chosen.append(run)
+            busy.add(run.job_id)
+            slots = slots.less(agent=run.agent)
+    return chosen

@@ -1,0 +1,25 @@
+from datetime import datetime
+from typing import NamedTuple
+
+from wakeful.store.tables import cooldowns
+from wakeful.store.topics import Queries
+
+
+class Cooldown(NamedTuple):
+    profile: str
+    cause: str
+    until: datetime
+
+
+class Cooldowns(Queries):
+    """The auth profiles that a provider has lately turned away."""
+
+    def active(self, now: datetime) -> dict[str, Cooldown]:
+        return {row.profile: Cooldown(*row) for row in self._execute(cooldowns.select().where(cooldowns.c.until > now))}
+
+    def begin(self, cooldown: Cooldown) -> None:
+        self.end(cooldown.profile)
+        self._execute(cooldowns.insert(), cooldown._asdict())
+
+    def end(self, profile: str) -> None:
+        self._execute(cooldowns.delete().where(cooldowns.c.profile == profile))

@@ -1,0 +1,40 @@
+from dataclasses import fields
+from datetime import datetime, timedelta
+
+from sqlalchemy import bindparam, select
+
+from wakeful.model.generation import Generation
+from wakeful.store.tables import generations
+from wakeful.store.topics import Queries, Topic
+
+_HOLD = select(generations.c.id).where(generations.c.id == bindparam("id")).with_for_update(read=True)
+
+
+class Generations(Queries):
+    def insert(self, generation: Generation) -> None:
+        self._execute(generations.insert(), {f.name: getattr(generation, f.name) for f in fields(Generation)})
+        self._changed.add(Topic.GENERATIONS)
+
+    def all(self) -> list[Generation]:
+        rows = self._execute(generations.select().order_by(generations.c.started_at))
+        return [Generation(**row._asdict()) for row in rows]
+
+    def hold(self, id: str) -> bool:
+        """Whether it still exists. If so, it cannot be reaped before this transaction ends."""
+        return self._execute(_HOLD, {"id": id}).first() is not None
+
+    def renew(self, id: str, now: datetime, lease: timedelta) -> bool:
+        query = generations.update().where(generations.c.id == id)
+        return bool(
+            self._execute(query.values(renewed_at=now, expires_at=now + lease, beat=generations.c.beat + 1)).rowcount
+        )
+
+    def delete(self, id: str, *, at_beat: int | None = None) -> bool:
+        """With `at_beat`, only if it has not been renewed since."""
+        query = generations.delete().where(generations.c.id == id)
+        self._changed.add(Topic.GENERATIONS)
+        return bool(self._execute(query if at_beat is None else query.where(generations.c.beat == at_beat)).rowcount)
+
+    def disown(self) -> None:
+        """In a backup, the engines of the original count as far away and long gone, so they are reaped unharmed."""
+        self._execute(generations.update().values(machine="the original store", expires_at=generations.c.renewed_at))

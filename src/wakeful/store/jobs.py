@@ -1,0 +1,142 @@
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import fields
+from datetime import datetime
+from typing import Any
+
+from sqlalchemy import ColumnElement, Select, bindparam, exists, func, select, union
+
+from wakeful.model.record import JobRecord, JobState
+from wakeful.store.tables import NOT_REMOVED, PROMPTS, QUEUED, REMOVED, RUNNING, SCHEDULED, jobs, runs, word
+from wakeful.store.topics import Queries, Topic
+
+# Column to attribute, in the table's order.
+_ATTRIBUTES = {c.name: next(f.name for f in fields(JobRecord) if f.name.lstrip("_") == c.name) for c in jobs.c}
+_COUNTERS = ("occurrences", "runs", "failures", "pruned", "last_status", "version")
+_PROGRESS = (*_COUNTERS, "state", "reason", "state_since", "cursor", "next_run_at")
+_STATES = {str(state): state for state in JobState}
+
+_UPDATE = jobs.update().where(jobs.c.id == bindparam("key"))
+_BY_IDS = jobs.select().where(jobs.c.id.in_(bindparam("ids"))).order_by(jobs.c.id).with_for_update()
+_VERSIONS = _BY_IDS.with_only_columns(jobs.c.id, jobs.c.version)
+_BY_NAMES = jobs.select().where(NOT_REMOVED, jobs.c.name.in_(bindparam("names"))).with_for_update()
+_IN_QUEUE = SCHEDULED & (jobs.c.queue == bindparam("queue"))
+# Newest first, so that what is on time does not wait behind a backlog.
+_DUE = (
+    jobs.select()
+    .where(_IN_QUEUE, jobs.c.next_run_at <= bindparam("now"), jobs.c.id.not_in(bindparam("leave_out")))
+    .order_by(jobs.c.next_run_at.desc())
+    .limit(bindparam("limit"))
+)
+_NEXT = select(func.min(jobs.c.next_run_at)).where(_IN_QUEUE, jobs.c.next_run_at > bindparam("now"))
+_NEXT_PROMPT = select(func.min(jobs.c.next_run_at)).where(_IN_QUEUE, PROMPTS)
+
+
+class Jobs(Queries):
+    def insert(self, records: Sequence[JobRecord]) -> None:
+        if records:
+            self._execute(jobs.insert(), [_values(record, _ATTRIBUTES) for record in records])
+            self._changed.add(Topic.SCHEDULES)
+
+    def save(self, records: Collection[JobRecord]) -> None:
+        """Writes all of each job. Like `save_progress`, it needs the jobs to be locked."""
+        self._update(records, [name for name in _ATTRIBUTES if name != "id"])
+        if records:
+            self._changed.add(Topic.SCHEDULES)
+
+    def save_progress(self, records: Collection[JobRecord]) -> None:
+        """Writes the state, cursor and counters, where no next time has come nearer."""
+        self._update(records, _PROGRESS)
+
+    def _update(self, records: Collection[JobRecord], columns: Iterable[str]) -> None:
+        for record in records:
+            record._version += 1
+        if records:
+            self._execute(_UPDATE, [_values(record, columns) | {"key": record.id} for record in records])
+
+    def lock(self, ids: Collection[str]) -> dict[str, JobRecord]:
+        """Whoever changes a job or any of its runs locks the job first."""
+        return {record.id: record for record in self._records(_BY_IDS, ids=list(ids))}
+
+    def lock_unchanged(self, records: Sequence[JobRecord]) -> set[str]:
+        """The ids of those that nobody has written since they were read."""
+        versions = dict(self._execute(_VERSIONS, {"ids": [r.id for r in records]}).all())
+        return {record.id for record in records if versions.get(record.id) == record._version}
+
+    def lock_named(self, names: Collection[str]) -> dict[str, JobRecord]:
+        return {record.name: record for record in self._records(_BY_NAMES, names=list(names))}
+
+    def find(self, key: str, *, removed: bool) -> list[JobRecord]:
+        """The job of that name, else up to two whose id starts so. Of removed jobs with one name, the last."""
+        state = REMOVED if removed else NOT_REMOVED
+        named = jobs.select().where(state, jobs.c.name == key).order_by(jobs.c.state_since.desc()).limit(1)
+        by_id = jobs.select().where(state, jobs.c.id >= key, jobs.c.id < key + "g").limit(2)
+        return self._records(named) or [record for record in self._records(by_id) if record.id.startswith(key)]
+
+    def names(self, limit: int, prefix: str = "") -> list[str]:
+        query = select(jobs.c.name).where(NOT_REMOVED, jobs.c.name.startswith(prefix, autoescape=True))
+        return list(self._execute(query.limit(limit)).scalars())
+
+    def listing(self, *, owner: str | None, ended: bool) -> list[JobRecord]:
+        """An ended job stays listed while it has a run to finish."""
+        query = jobs.select().where(NOT_REMOVED).order_by(jobs.c.name)
+        if owner is not None:
+            query = query.where(jobs.c.owner == owner)
+        if not ended:
+            busy = union(select(runs.c.job_id).where(QUEUED), select(runs.c.job_id).where(RUNNING))
+            query = query.where((jobs.c.state != word("ended")) | jobs.c.id.in_(busy))
+        return self._records(query)
+
+    def page(self, after_id: str, limit: int) -> list[JobRecord]:
+        """For going through all jobs without holding them all."""
+        return self._records(jobs.select().where(NOT_REMOVED, jobs.c.id > after_id).order_by(jobs.c.id).limit(limit))
+
+    def ids(
+        self, *, state: JobState | None = None, queue: str | None = None, ahead_of: datetime | None = None
+    ) -> list[str]:
+        conditions: list[ColumnElement[bool]] = [NOT_REMOVED]
+        conditions += [jobs.c.state == state] if state else []
+        conditions += [jobs.c.queue == queue] if queue else []
+        conditions += [jobs.c.cursor > ahead_of] if ahead_of else []
+        return list(self._execute(select(jobs.c.id).where(*conditions).order_by(jobs.c.id)).scalars())
+
+    def due(self, queue: str, now: datetime, limit: int, leave_out: Collection[str] = ()) -> list[JobRecord]:
+        return self._records(_DUE, queue=queue, now=now, limit=limit, leave_out=list(leave_out))
+
+    def count_due(self, queue: str, by: datetime) -> int:
+        query = select(func.count()).where(_IN_QUEUE, jobs.c.next_run_at <= by)
+        return self._execute(query, {"queue": queue}).scalar_one()
+
+    def next_time(self, queue: str, now: datetime) -> datetime | None:
+        return self._execute(_NEXT, {"queue": queue, "now": now}).scalar()
+
+    def next_prompt_time(self, queue: str) -> datetime | None:
+        return self._execute(_NEXT_PROMPT, {"queue": queue}).scalar()
+
+    def count_by_state(self) -> dict[str, int]:
+        query = select(jobs.c.state, func.count()).group_by(jobs.c.state)
+        return dict(self._execute(query).all())
+
+    def failing(self, limit: int) -> list[JobRecord]:
+        query = jobs.select().where(jobs.c.failures > 0, jobs.c.state.in_([JobState.ACTIVE, JobState.PAUSED]))
+        return self._records(query.order_by(jobs.c.failures.desc(), jobs.c.name).limit(limit))
+
+    def delete_forgotten(self, before: datetime, limit: int) -> int:
+        """Jobs that ended or were removed long ago, and have no history left."""
+        gone = select(jobs.c.id).where(
+            jobs.c.state.in_([JobState.ENDED, JobState.REMOVED]),
+            jobs.c.state_since < before,
+            ~exists().where(runs.c.job_id == jobs.c.id),
+        )
+        return self._execute(jobs.delete().where(jobs.c.id.in_(gone.limit(limit).correlate(None)))).rowcount
+
+    def _records(self, query: Select[Any], **parameters: Any) -> list[JobRecord]:
+        records = [
+            JobRecord(**dict(zip(_ATTRIBUTES.values(), row, strict=True))) for row in self._execute(query, parameters)
+        ]
+        for record in records:
+            record.state = _STATES.get(record.state, JobState.PAUSED)
+        return records
+
+
+def _values(record: JobRecord, columns: Iterable[str]) -> dict[str, Any]:
+    return {column: getattr(record, _ATTRIBUTES[column]) for column in columns}

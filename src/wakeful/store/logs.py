@@ -1,0 +1,30 @@
+from collections.abc import Collection, Mapping, Sequence
+
+from sqlalchemy import func, select
+
+from wakeful.model.run import LogEntry
+from wakeful.store.tables import logs
+from wakeful.store.topics import Queries
+
+
+class Logs(Queries):
+    def append(self, entries: Mapping[str, Sequence[LogEntry]]) -> None:
+        """Leaves out what is there already, so that a write whose outcome is unknown can be repeated."""
+        if run_ids := [run_id for run_id, log in entries.items() if log]:
+            query = select(logs.c.run_id, func.max(logs.c.number)).where(logs.c.run_id.in_(run_ids))
+            stored = dict(self._execute(query.group_by(logs.c.run_id)).all())
+            rows = [
+                {"run_id": run_id, **entry._asdict()}
+                for run_id in run_ids
+                for entry in entries[run_id]
+                if entry.number > stored.get(run_id, 0)
+            ]
+            if rows:
+                self._execute(logs.insert(), rows)
+
+    def read(self, run_id: str, after: int) -> list[LogEntry]:
+        query = select(logs.c.number, logs.c.kind, logs.c.text).where(logs.c.run_id == run_id, logs.c.number > after)
+        return [LogEntry(*row) for row in self._execute(query.order_by(logs.c.number))]
+
+    def delete(self, run_ids: Collection[str]) -> None:
+        self._execute(logs.delete().where(logs.c.run_id.in_(run_ids)))

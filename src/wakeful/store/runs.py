@@ -1,0 +1,175 @@
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from datetime import datetime
+from typing import Any
+
+from sqlalchemy import ColumnElement, Executable, bindparam, exists, func, select, union_all
+
+from wakeful.model.run import LedgerRun, Status
+from wakeful.rules.slots import Waiting
+from wakeful.store.tables import QUEUED, RUNNING, runs, word
+from wakeful.store.topics import Queries, Topic
+
+_COLUMNS = [column.name for column in runs.c]
+_PROGRESS = ("model", "usage", "leader")
+_ENDING = (*_PROGRESS, "status", "reason", "finished_at", "output", "error")
+_STATUSES = {str(status): status for status in Status}
+
+_UPDATE = runs.update().where(runs.c.seq == bindparam("key"))
+_BY_IDS = runs.select().where(runs.c.id.in_(bindparam("ids")))
+_OPEN = union_all(*(runs.select().where(state, runs.c.job_id.in_(bindparam("ids"))) for state in (RUNNING, QUEUED)))
+_other = runs.alias("other")
+_BLOCKED = runs.c.exclusive & exists().where(_other.c.status == word("running"), _other.c.job_id == runs.c.job_id)
+_IN_LINE = QUEUED & (runs.c.queue == bindparam("queue"))
+_HEAD_OF_LINE = (
+    select(*(runs.c[name] for name in Waiting._fields))
+    .where(_IN_LINE, runs.c.agent == bindparam("agent"), runs.c.catch_up == bindparam("catch_up"))
+    .where(runs.c.not_before.is_not(None), ~_BLOCKED)
+    .order_by(runs.c.not_before, runs.c.seq)
+    .limit(bindparam("limit"))
+)
+_START = (
+    runs.update()
+    .where(QUEUED, runs.c.seq.in_(bindparam("seqs")))
+    .values(status=Status.RUNNING, generation=bindparam("stamp"), started_at=bindparam("now"))
+    .returning(*runs.c)
+)
+_CATCHING_UP = _IN_LINE & runs.c.agent.in_([False, True]) & (runs.c.catch_up == bindparam("yes", True))
+_UNPACED = select(runs.c.seq).where(_CATCHING_UP, runs.c.not_before.is_(None)).limit(1)
+_STOPS = select(runs.c.id, runs.c.stop_reason).where(RUNNING, runs.c.stop_reason.is_not(None))
+
+
+class Runs(Queries):
+    def insert(self, new: Sequence[LedgerRun]) -> None:
+        if new:
+            self._execute(runs.insert(), [{name: getattr(run, name) for name in _COLUMNS[1:]} for run in new])
+            self._changed.add(Topic.RUNS)
+
+    def start(self, seqs: Collection[int], generation: str, now: datetime) -> list[LedgerRun]:
+        return self._runs(_START, seqs=list(seqs), stamp=generation, now=now)
+
+    def save_progress(self, changed: Collection[LedgerRun]) -> None:
+        self._update(changed, _PROGRESS)
+
+    def save_endings(self, ended: Collection[LedgerRun]) -> None:
+        self._update(ended, _ENDING, Topic.RUNS)
+
+    def save_spans(self, grown: Collection[LedgerRun]) -> None:
+        self._update(grown, ("count", "scheduled_for", "first_scheduled_for", "finished_at"), Topic.RUNS)
+
+    def ask_to_stop(self, running: Collection[LedgerRun], reason: str) -> None:
+        for run in running:
+            # A user's cancel outranks a replacement.
+            run.stop_reason = run.stop_reason if run.stop_reason == "user" else reason
+        self._update(running, ("stop_reason",), Topic.STOPS)
+
+    def _update(self, changed: Collection[LedgerRun], columns: Iterable[str], topic: Topic | None = None) -> None:
+        if changed:
+            self._execute(
+                _UPDATE, [{"key": run.seq} | {name: getattr(run, name) for name in columns} for run in changed]
+            )
+            self._changed.update([topic] if topic else [])
+
+    def get(self, ids: Collection[str]) -> dict[str, LedgerRun]:
+        return {run.id: run for run in self._runs(_BY_IDS, ids=list(ids))}
+
+    def find(self, prefix: str) -> list[LedgerRun]:
+        """Up to two runs whose id starts so."""
+        found = self._runs(runs.select().where(runs.c.id >= prefix, runs.c.id < prefix + "g").limit(2))
+        return [run for run in found if run.id.startswith(prefix)]
+
+    def open_of(self, job_ids: Collection[str]) -> dict[str, list[LedgerRun]]:
+        """Each job's queued and running runs, oldest first."""
+        by_job = defaultdict(list)
+        for run in sorted(self._runs(_OPEN, ids=list(job_ids)), key=lambda run: run.seq or 0):
+            by_job[run.job_id].append(run)
+        return by_job
+
+    def running(self, generation: str | None = None) -> list[LedgerRun]:
+        query = runs.select().where(RUNNING)
+        return self._runs(query.where(runs.c.generation == generation) if generation else query)
+
+    def jobs_with_open_runs(self, queue: str | None = None) -> list[str]:
+        here = [runs.c.queue == queue] if queue else []
+        queries = (select(runs.c.job_id).where(state, *here) for state in (QUEUED, RUNNING))
+        return sorted(set(self._execute(union_all(*queries)).scalars()))
+
+    def stop_requests(self) -> dict[str, str]:
+        return dict(self._execute(_STOPS).all())
+
+    def head_of_line(self, queue: str, *, agent: bool, catch_up: bool, limit: int) -> list[Waiting]:
+        """The first in line, ready or not, of those that no other run of their job holds up."""
+        rows = self._execute(_HEAD_OF_LINE, {"queue": queue, "agent": agent, "catch_up": catch_up, "limit": limit})
+        return [Waiting(*row) for row in rows]
+
+    def any_unpaced(self, queue: str) -> bool:
+        return self._execute(_UNPACED, {"queue": queue}).first() is not None
+
+    def jobs_catching_up(self, queue: str, *, agent: bool, only_unpaced: bool) -> list[str]:
+        """The one that has waited longest comes first."""
+        query = select(runs.c.job_id).where(_CATCHING_UP, runs.c.agent == agent)
+        query = query.where(runs.c.not_before.is_(None)) if only_unpaced else query
+        query = query.group_by(runs.c.job_id).order_by(func.min(runs.c.scheduled_for), func.min(runs.c.seq))
+        return list(self._execute(query, {"queue": queue}).scalars())
+
+    def give_turns(self, turns: Mapping[str, datetime]) -> None:
+        if turns:
+            query = runs.update().where(QUEUED, runs.c.job_id == bindparam("key"), runs.c.catch_up)
+            self._execute(query, [{"key": job_id, "not_before": turn} for job_id, turn in turns.items()])
+            self._changed.add(Topic.RUNS)
+
+    def release_by(self, job_id: str, moment: datetime) -> None:
+        """Lets a job's waiting runs start at `moment`, where they would have waited longer."""
+        late = runs.update().where(QUEUED, runs.c.job_id == job_id, runs.c.not_before > moment)
+        self._execute(late.values(not_before=moment))
+        self._changed.add(Topic.RUNS)
+
+    def newest(self, job_id: str | None, limit: int | None, status: str | None = None) -> list[LedgerRun]:
+        conditions: list[ColumnElement[bool]] = [runs.c.job_id == job_id] if job_id else []
+        conditions += [runs.c.status == status] if status else []
+        return self._runs(runs.select().where(*conditions).order_by(runs.c.seq.desc()).limit(limit))
+
+    def last_occurrence(self, job_id: str) -> LedgerRun | None:
+        """The latest attempt at the latest occurrence."""
+        query = runs.select().where(runs.c.job_id == job_id, runs.c.ordinal.is_not(None))
+        return next(iter(self._runs(query.order_by(runs.c.ordinal.desc(), runs.c.attempt.desc()).limit(1))), None)
+
+    def occurrence_by(self, job_id: str, moment: datetime) -> LedgerRun | None:
+        """The latest attempt at the last occurrence up to `moment`."""
+        began = func.coalesce(runs.c.first_scheduled_for, runs.c.scheduled_for)
+        query = runs.select().where(runs.c.job_id == job_id, runs.c.ordinal.is_not(None), began <= moment)
+        return next(iter(self._runs(query.order_by(runs.c.ordinal.desc(), runs.c.attempt.desc()).limit(1))), None)
+
+    def attempts(self, run: LedgerRun) -> list[LedgerRun]:
+        """All attempts at the same occurrence or order as `run`, first to last."""
+        query = runs.select().where(runs.c.job_id == run.job_id, runs.c.ordinal == run.ordinal)
+        if run.ordinal is None:
+            query = query.where(runs.c.scheduled_for == run.scheduled_for)
+        return self._runs(query.order_by(runs.c.attempt))
+
+    def count_open(self) -> dict[str, int]:
+        counts = {"queued": QUEUED, "running": RUNNING}
+        return {name: self._execute(select(func.count()).where(state)).scalar_one() for name, state in counts.items()}
+
+    def ended_before(self, moment: datetime, limit: int) -> list[int]:
+        query = select(runs.c.seq).where(runs.c.finished_at < moment).order_by(runs.c.finished_at)
+        return list(self._execute(query.limit(limit)).scalars())
+
+    def jobs_with_more_than(self, most: int) -> list[str]:
+        return list(self._execute(select(runs.c.job_id).group_by(runs.c.job_id).having(func.count() > most)).scalars())
+
+    def beyond_newest(self, job_id: str, most: int, limit: int) -> list[int]:
+        query = select(runs.c.seq).where(runs.c.job_id == job_id, runs.c.finished_at.is_not(None))
+        return list(self._execute(query.order_by(runs.c.seq.desc()).offset(most).limit(limit)).scalars())
+
+    def delete_ended(self, seqs: Collection[int]) -> list[tuple[str, str, int]]:
+        """Gives each one's id, its job, and how many occurrences it stood for."""
+        query = runs.delete().where(runs.c.seq.in_(seqs), runs.c.finished_at.is_not(None))
+        rows = self._execute(query.returning(runs.c.id, runs.c.job_id, runs.c.ordinal, runs.c.attempt, runs.c["count"]))
+        return [(id, job, count if ordinal and attempt == 1 else 0) for id, job, ordinal, attempt, count in rows]
+
+    def _runs(self, query: Executable, **parameters: Any) -> list[LedgerRun]:
+        found = [LedgerRun(**dict(zip(_COLUMNS, row, strict=True))) for row in self._execute(query, parameters)]
+        for run in found:
+            run.status = _STATUSES[run.status]
+        return found

@@ -1,0 +1,60 @@
+"""Makes a new store, or brings an older one up to this version's format."""
+
+import threading
+from pathlib import Path
+
+from sqlalchemy import Column, Connection, MetaData, String, Table, inspect, select
+
+from wakeful.errors import StoreError, quoted
+from wakeful.store.sqlite import SQLite
+from wakeful.store.tables import metadata
+
+MIGRATIONS = Path(__file__).parent / "migrations"
+REVISIONS = sorted(path.name.partition("_")[0] for path in (MIGRATIONS / "versions").glob("[0-9]*.py"))
+
+_version = Table("alembic_version", MetaData(), Column("version_num", String(32), primary_key=True))
+# Alembic keeps the migration under way in module globals.
+_ALEMBIC = threading.Lock()
+
+
+def make_current(database: SQLite) -> None:
+    with database.transaction(write=False) as connection:
+        revision = _revision(connection, database.location)
+    database.check(only_if_quick=True)
+    database.adopt()
+    if revision == REVISIONS[-1]:
+        return
+    with database.transaction(write=True) as connection:
+        # Another process may have got there first.
+        revision = _revision(connection, database.location)
+        if revision is None:
+            metadata.create_all(connection, checkfirst=False)
+            _version.create(connection)
+            connection.execute(_version.insert().values(version_num=REVISIONS[-1]))
+        elif revision != REVISIONS[-1]:
+            migrate(connection, REVISIONS[-1])
+
+
+def migrate(connection: Connection, revision: str) -> None:
+    """Within the caller's transaction, so that a failure changes nothing."""
+    from alembic import command, config
+
+    settings = config.Config(attributes={"connection": connection})
+    settings.set_main_option("script_location", str(MIGRATIONS).replace("%", "%%"))
+    with _ALEMBIC:
+        command.upgrade(settings, revision)
+
+
+def _revision(connection: Connection, location: str) -> str | None:
+    tables = set(inspect(connection).get_table_names())
+    if not tables:
+        return None
+    revision = connection.scalar(select(_version)) if {_version.name, "generations"} <= tables else None
+    if revision is None:
+        raise StoreError(f"{location} is a database, but not a wakeful store. It was left as it is: use another path.")
+    if revision not in REVISIONS:
+        raise StoreError(
+            f"the store {location} has format {quoted(revision)}, from a newer wakeful; this one reads up to "
+            f"{REVISIONS[-1]}. It was left as it is: upgrade wakeful."
+        )
+    return str(revision)

@@ -1,0 +1,163 @@
+"""Everything that is particular to SQLite."""
+
+import os
+import sqlite3
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager, suppress
+from functools import partial
+from pathlib import Path
+
+from sqlalchemy import URL, Connection, QueuePool, StaticPool, create_engine
+from sqlalchemy.exc import DBAPIError
+
+from wakeful.errors import StoreError
+
+BUSY_SECONDS = 10.0
+POLL_SECONDS = 0.05
+# A store up to this size is checked for damage whenever it is opened, which takes a few milliseconds.
+CHECKED_ON_OPEN = 4 * 1024 * 1024
+
+_DAMAGED = "is damaged or is not a wakeful store ({}). It was left as it is: restore a backup, or use another path."
+_LOCKED = "is locked by another process ({}). Try again, or end the process that holds it."
+_FAULTS = {
+    sqlite3.SQLITE_BUSY: _LOCKED,
+    sqlite3.SQLITE_LOCKED: _LOCKED,
+    sqlite3.SQLITE_FULL: "is full ({}). Free some disk space.",
+    sqlite3.SQLITE_IOERR: "cannot be read or written ({}). Check its disk, which may be full.",
+    sqlite3.SQLITE_READONLY: "is read-only ({}). Make it and its folder writable.",
+    sqlite3.SQLITE_CANTOPEN: "cannot be opened ({}). Check that it is a file, and its permissions and its folder's.",
+    sqlite3.SQLITE_CORRUPT: _DAMAGED,
+    sqlite3.SQLITE_NOTADB: _DAMAGED,
+    sqlite3.SQLITE_ERROR: _DAMAGED,
+}
+
+
+class SQLite:
+    def __init__(self, path: Path | None) -> None:
+        """With no path, the store is in memory."""
+        self.location = str(path or ":memory:")
+        self._path = path
+        # Threads take turns here, since SQLite's own way of waiting for a lock is to sleep and try again.
+        self._turn = threading.Lock()
+        if path:
+            self._create_for_owner_only(path)
+        pool = {"poolclass": QueuePool, "max_overflow": -1} if path else {"poolclass": StaticPool}
+        self._engine = create_engine(URL.create("sqlite"), creator=self._connect, **pool)
+
+    @contextmanager
+    def transaction(self, *, write: bool) -> Iterator[Connection]:
+        with self._faults(), self._my_turn(write=write), self._engine.begin() as connection:
+            # A reader that turns writer can fail at once, so a writer takes the lock before it reads.
+            connection.exec_driver_sql("BEGIN IMMEDIATE" if write else "BEGIN")
+            yield connection
+
+    def adopt(self) -> None:
+        """Sets the file up as a store. Called only once it is known to be ours or empty."""
+        give_up = time.monotonic() + BUSY_SECONDS
+        with self._faults(), self._engine.connect() as connection:
+            # This statement does not wait for a lock as others do.
+            while True:
+                try:
+                    connection.exec_driver_sql("PRAGMA journal_mode=WAL")
+                    return
+                except DBAPIError as error:
+                    if _code(error.orig) != sqlite3.SQLITE_BUSY or time.monotonic() > give_up:
+                        raise
+                    time.sleep(0.01)
+
+    def check(self, *, only_if_quick: bool = False) -> None:
+        if only_if_quick and (not self._path or self._path.stat().st_size > CHECKED_ON_OPEN):
+            return
+        with self.transaction(write=False) as connection:
+            verdict = str(connection.exec_driver_sql("PRAGMA quick_check(1)").scalar())
+        if verdict != "ok":
+            raise StoreError(f"the store {self.location} {_DAMAGED.format(verdict.splitlines()[-1])}")
+
+    @contextmanager
+    def watching(self, on_change: Callable[[], None]) -> Iterator[None]:
+        """Calls `on_change`, from another thread, soon after any process commits."""
+        if not self._path:
+            yield
+            return
+        done = threading.Event()
+        thread = threading.Thread(target=self._poll, args=(on_change, done), name="wakeful-watch", daemon=True)
+        thread.start()
+        try:
+            yield
+        finally:
+            done.set()
+
+    def copy_to(self, path: Path) -> None:
+        """A consistent copy into an empty file, which holds up no writer."""
+        with self._faults(), self._my_turn(write=False), self._engine.connect() as connection:
+            connection.exec_driver_sql("VACUUM INTO ?", (str(path),))
+
+    def close(self) -> None:
+        self._engine.dispose()
+
+    def _poll(self, on_change: Callable[[], None], done: threading.Event) -> None:
+        while not done.wait(POLL_SECONDS):
+            # The engine's own queries report a store that is out of order.
+            with suppress(sqlite3.Error), closing(self._connect()) as connection:
+                seen = None
+                while not done.is_set():
+                    (version,) = connection.execute("PRAGMA data_version").fetchone()
+                    if version != seen:
+                        seen = version
+                        on_change()
+                    done.wait(POLL_SECONDS)
+
+    def _connect(self) -> sqlite3.Connection:
+        # With mode=rw, a store that was deleted meanwhile is an error and not a new, empty file.
+        address = f"{self._path.as_uri()}?mode=rw" if self._path else ":memory:"
+        connection = sqlite3.connect(address, BUSY_SECONDS, isolation_level=None, check_same_thread=False, uri=True)
+        try:
+            connection.text_factory = partial(str, encoding="utf-8", errors="replace")
+            connection.execute("PRAGMA synchronous=FULL")
+            # On macOS a plain fsync leaves the data in the drive's cache.
+            connection.execute("PRAGMA fullfsync=ON")
+            connection.execute("PRAGMA journal_size_limit=16777216")
+        except sqlite3.Error:
+            connection.close()
+            raise
+        return connection
+
+    def _create_for_owner_only(self, path: Path) -> None:
+        try:
+            path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            with suppress(FileExistsError):
+                os.close(os.open(path, os.O_CREAT | os.O_EXCL | os.O_WRONLY, 0o600))
+            path.stat()
+        except OSError as error:
+            raise StoreError(f"the store {path} cannot be made: {error.strerror}. Use another path.") from error
+
+    @contextmanager
+    def _my_turn(self, *, write: bool) -> Iterator[None]:
+        # Readers of a file need no turn. A store in memory has one connection for all.
+        if self._path and not write:
+            yield
+            return
+        if not self._turn.acquire(timeout=BUSY_SECONDS):
+            raise StoreError(f"the store {self.location} {_LOCKED.format('database is locked')}")
+        try:
+            yield
+        finally:
+            self._turn.release()
+
+    @contextmanager
+    def _faults(self) -> Iterator[None]:
+        try:
+            yield
+        except (DBAPIError, sqlite3.Error) as error:
+            cause = error.orig if isinstance(error, DBAPIError) else error
+            if self._path:
+                # A connection that found the file read-only stays so after the file is mended.
+                self._engine.dispose()
+            fault = _FAULTS.get(_code(cause), "refused a statement ({}).")
+            raise StoreError(f"the store {self.location} {fault.format(cause)}") from error
+
+
+def _code(error: BaseException | None) -> int:
+    return int(getattr(error, "sqlite_errorcode", 0)) & 0xFF

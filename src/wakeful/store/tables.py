@@ -1,0 +1,187 @@
+"""The current schema. Any change here needs a migration too, and a test compares the two."""
+
+import json
+from datetime import datetime, timedelta
+from typing import Any
+
+from sqlalchemy import (
+    BigInteger,
+    Boolean,
+    Column,
+    ColumnElement,
+    Dialect,
+    Index,
+    Integer,
+    MetaData,
+    Table,
+    Text,
+    TypeDecorator,
+    literal_column,
+)
+
+from wakeful.model.run import Usage
+from wakeful.schedules.moments import FIRST
+from wakeful.system.machine import Process
+
+_MICROSECOND = timedelta(microseconds=1)
+
+
+class Moment(TypeDecorator[datetime]):
+    """Microseconds since 1970 in UTC, which every database compares alike."""
+
+    impl = BigInteger
+    cache_ok = True
+
+    def process_bind_param(self, value: datetime | None, dialect: Dialect) -> int | None:
+        return None if value is None else (value - FIRST) // _MICROSECOND
+
+    def process_result_value(self, value: Any, dialect: Dialect) -> datetime | None:
+        try:
+            return None if value is None else FIRST + value * _MICROSECOND
+        except (TypeError, OverflowError):
+            # One bad value makes its job unreadable. It must not fail the query for all the others.
+            return None
+
+
+class UsageJson(TypeDecorator[Usage]):
+    impl = Text
+    cache_ok = True
+
+    def process_bind_param(self, value: Usage | None, dialect: Dialect) -> str | None:
+        return None if value is None else json.dumps(value.to_json())
+
+    def process_result_value(self, value: str | None, dialect: Dialect) -> Usage | None:
+        return None if value is None else Usage(**json.loads(value))
+
+
+class ProcessText(TypeDecorator[Process]):
+    impl = Text
+    cache_ok = True
+
+    def process_bind_param(self, value: Process | None, dialect: Dialect) -> str | None:
+        return None if value is None else f"{value.pid} {value.birth}"
+
+    def process_result_value(self, value: str | None, dialect: Dialect) -> Process | None:
+        pid, _, birth = (value or "").partition(" ")
+        return Process(int(pid), birth) if pid else None
+
+
+def word(text: str) -> ColumnElement[str]:
+    """One of our own constants, written into the SQL. A partial index is not used for a bound parameter."""
+    return literal_column(f"'{text}'")
+
+
+def _partial_index(name: str, *columns: Column[Any], where: ColumnElement[bool], unique: bool = False) -> None:
+    Index(name, *columns, unique=unique, sqlite_where=where, postgresql_where=where)
+
+
+metadata = MetaData()
+# SQLite numbers rows by itself only where the key is declared INTEGER.
+_SERIAL = BigInteger().with_variant(Integer, "sqlite")
+
+jobs = Table(
+    "jobs",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("name", Text, nullable=False),
+    Column("owner", Text),
+    Column("state", Text, nullable=False),
+    Column("reason", Text),
+    Column("next_run_at", Moment),
+    Column("created_at", Moment, nullable=False),
+    Column("occurrences", BigInteger, nullable=False),
+    Column("runs", BigInteger, nullable=False),
+    Column("failures", BigInteger, nullable=False),
+    Column("pruned", BigInteger, nullable=False),
+    Column("last_status", Text),
+    Column("kind", Text, nullable=False),
+    Column("queue", Text, nullable=False),
+    Column("cursor", Moment, nullable=False),
+    Column("state_since", Moment, nullable=False),
+    Column("version", BigInteger, nullable=False),
+    Column("definition", Text, nullable=False),
+)
+REMOVED = jobs.c.state == word("removed")
+NOT_REMOVED = jobs.c.state != word("removed")
+SCHEDULED = jobs.c.next_run_at.is_not(None)
+PROMPTS = jobs.c.kind == word("prompt")
+_partial_index("jobs_by_name", jobs.c.name, where=NOT_REMOVED, unique=True)
+_partial_index("jobs_removed", jobs.c.name, where=REMOVED)
+_partial_index("jobs_by_owner", jobs.c.owner, where=jobs.c.owner.is_not(None))
+_partial_index("jobs_due", jobs.c.queue, jobs.c.next_run_at, where=SCHEDULED)
+_partial_index("jobs_prompts_due", jobs.c.queue, jobs.c.next_run_at, where=SCHEDULED & PROMPTS)
+
+runs = Table(
+    "runs",
+    metadata,
+    Column("seq", _SERIAL, primary_key=True),
+    Column("id", Text, nullable=False),
+    Column("job", Text, nullable=False),
+    Column("job_id", Text, nullable=False),
+    Column("trigger", Text, nullable=False),
+    Column("ordinal", BigInteger),
+    Column("scheduled_for", Moment, nullable=False),
+    Column("first_scheduled_for", Moment),
+    Column("attempt", Integer, nullable=False),
+    Column("count", BigInteger, nullable=False),
+    Column("status", Text, nullable=False),
+    Column("reason", Text),
+    Column("queue", Text),
+    Column("agent", Boolean, nullable=False),
+    Column("catch_up", Boolean, nullable=False),
+    Column("exclusive", Boolean, nullable=False),
+    Column("not_before", Moment),
+    Column("generation", Text),
+    Column("stop_reason", Text),
+    Column("leader", ProcessText),
+    Column("started_at", Moment),
+    Column("finished_at", Moment),
+    Column("model", Text),
+    Column("usage", UsageJson),
+    Column("error", Text),
+    Column("snapshot", Text),
+    Column("output", Text),
+)
+QUEUED = runs.c.status == word("queued")
+RUNNING = runs.c.status == word("running")
+Index("runs_by_id", runs.c.id, unique=True)
+# The backstop behind the ticker's compare-and-set: no attempt at an occurrence can have two rows.
+Index("runs_once", runs.c.job_id, runs.c.ordinal, runs.c.attempt, unique=True)
+Index("runs_by_job", runs.c.job_id, runs.c.seq)
+_partial_index("runs_line", runs.c.queue, runs.c.agent, runs.c.catch_up, runs.c.not_before, runs.c.seq, where=QUEUED)
+_partial_index("runs_queued", runs.c.job_id, where=QUEUED)
+_partial_index("runs_running", runs.c.job_id, where=RUNNING)
+_partial_index("runs_ended", runs.c.finished_at, where=runs.c.finished_at.is_not(None))
+
+logs = Table(
+    "logs",
+    metadata,
+    Column("run_id", Text, primary_key=True),
+    Column("number", Integer, primary_key=True),
+    Column("kind", Text, nullable=False),
+    Column("text", Text, nullable=False),
+)
+
+# Only generations that have not been seen to end. Deleting the row is what fences an engine off.
+generations = Table(
+    "generations",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("queue", Text, nullable=False),
+    Column("machine", Text, nullable=False),
+    Column("process", ProcessText, nullable=False),
+    Column("started_at", Moment, nullable=False),
+    Column("renewed_at", Moment, nullable=False),
+    Column("expires_at", Moment, nullable=False),
+    Column("beat", BigInteger, nullable=False),
+    Column("concurrency", Integer, nullable=False),
+    Column("agent_concurrency", Integer, nullable=False),
+)
+
+cooldowns = Table(
+    "cooldowns",
+    metadata,
+    Column("profile", Text, primary_key=True),
+    Column("cause", Text, nullable=False),
+    Column("until", Moment, nullable=False),
+)

@@ -1,0 +1,1 @@
+"""What wakeful needs of the operating system: the time, threads and processes."""

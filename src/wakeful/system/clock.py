@@ -1,0 +1,17 @@
+from datetime import UTC, datetime, timedelta
+
+# A laptop's monotonic clock stops while it sleeps, so never trust one long wait.
+LONGEST_SLEEP = timedelta(seconds=60)
+
+
+class Clock:
+    """The wall clock. Elapsed time, as for timeouts and leases, is the event loop's."""
+
+    def now(self) -> datetime:
+        return datetime.now(UTC)
+
+    def nap(self, wanted: timedelta | None) -> float | None:
+        """How many seconds to sleep before looking again, where the next work is `wanted` away or not in sight."""
+        seconds = (LONGEST_SLEEP if wanted is None else min(wanted, LONGEST_SLEEP)).total_seconds()
+        # Linux may end a wait late by a thousandth of its length, so a long one ends early and a short one follows.
+        return seconds * 0.99 if seconds > 1 else seconds

@@ -1,0 +1,60 @@
+"""Which machine this is, and whether a process on it is still the one that it was."""
+
+import os
+import socket
+import sys
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import timedelta
+from functools import cached_property
+from pathlib import Path
+
+from wakeful.system.processes import stop_processes
+
+
+@dataclass(frozen=True, slots=True)
+class Process:
+    pid: int
+    # Tells this process from a later one with the same pid.
+    birth: str
+
+
+class Machine:
+    @cached_property
+    def name(self) -> str:
+        """Equal for two processes only where they see the same pids. Containers may share a host name but not pids."""
+        name = socket.gethostname()
+        with suppress(OSError):
+            name += f"/{Path('/proc/self/ns/pid').stat().st_ino}"
+            name += "/" + Path("/etc/machine-id").read_text()[:8].strip()
+        return name
+
+    def own_process(self) -> Process:
+        return Process(os.getpid(), birth_of(os.getpid()) or "")
+
+    def is_alive(self, process: Process) -> bool:
+        return birth_of(process.pid) == process.birth
+
+    def stop_orphans(self, run_ids: Iterable[str], leaders: Iterable[Process], settle: timedelta) -> None:
+        """Stops whatever the runs of a dead engine left going."""
+        stop_processes(set(run_ids), {leader.pid for leader in leaders if self.is_alive(leader)}, settle)
+
+
+def birth_of(pid: int) -> str | None:
+    """None where the process has ended, even if its parent has yet to collect it."""
+    if sys.platform == "linux":
+        # psutil gives a start time on the wall clock, which would make a live owner look dead once the clock is set.
+        try:
+            state, *fields = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()
+        except (FileNotFoundError, ProcessLookupError):
+            return None
+        boot = Path("/proc/sys/kernel/random/boot_id").read_text()[:8]
+        return None if state in (b"Z", b"X") else f"{boot}+{int(fields[18])}"
+    import psutil
+
+    try:
+        process = psutil.Process(pid)
+        return None if process.status() == psutil.STATUS_ZOMBIE else str(process.create_time())
+    except psutil.NoSuchProcess:
+        return None
