@@ -1,0 +1,48 @@
+"""What a provider's error means for the run and for the key that was used."""
+
+from datetime import timedelta
+
+from pydantic_ai import exceptions
+from pydantic_ai.models import Model
+
+from wakeful.agent.providers import unreachable
+from wakeful.model.context import RunFailed
+
+RATE_LIMIT = "rate_limit"
+# How long an auth profile is passed over, by the reason of its fault, where the provider does not say.
+COOL_DOWN = {RATE_LIMIT: timedelta(minutes=1), "auth": timedelta(minutes=30), "billing": timedelta(minutes=30)}
+LONGEST_WAIT = timedelta(days=1)
+
+_PASSING = (
+    exceptions.ModelUnavailableError,
+    exceptions.ModelServerError,
+    exceptions.ModelConnectionError,
+    exceptions.ModelRequestTimeout,
+)
+
+
+def fault_of(error: exceptions.AgentRunError, model: Model) -> RunFailed:
+    seconds = getattr(error, "retry_after", None)
+    wait = timedelta(seconds=min(seconds, LONGEST_WAIT.total_seconds())) if seconds and seconds > 0 else None
+    said = _what_it_said(error)
+    match error:
+        case exceptions.ModelConnectionError(phase="connect"):
+            return unreachable(model, error.__cause__ or said)
+        case exceptions.ModelQuotaExceededError():
+            return RunFailed(f"the account is out of credit ({said}). Top it up.", reason="billing")
+        case exceptions.ModelAuthenticationError():
+            return RunFailed(f"the key was refused ({said}). Check or renew it.", reason="auth")
+        case exceptions.ModelRateLimitError():
+            return RunFailed(f"rate-limited ({said})", reason=RATE_LIMIT, passing=True, retry_after=wait)
+        case exceptions.ModelNotFoundError():
+            return RunFailed(f"the model was not found ({said}). Check its name and the endpoint.", reason="provider")
+    return RunFailed(said, reason="provider", passing=isinstance(error, _PASSING), retry_after=wait)
+
+
+def _what_it_said(error: exceptions.AgentRunError) -> str:
+    if not isinstance(error, exceptions.ModelHTTPError):
+        return error.message
+    body = error.body
+    while isinstance(body, dict) and (inner := body.get("message") or body.get("error")):
+        body = inner
+    return f"HTTP {error.status_code}: {body}"

@@ -1,0 +1,139 @@
+"""A model on this machine, in a child process, so that a cancel stops it and an idle engine gives the memory back."""
+
+import asyncio
+import json
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+from pydantic_ai.messages import ModelMessage, ModelResponse, TextPart, UserPromptPart
+from pydantic_ai.models import Model, ModelRequestParameters
+from pydantic_ai.settings import ModelSettings
+from pydantic_ai.usage import RequestUsage
+
+from wakeful.model.context import RunFailed
+
+IDLE_SECONDS = 300
+WORKER = Path(__file__).with_name("local_worker.py")
+
+Note = Callable[[str], None]
+
+
+class LocalModels:
+    """Keeps one model loaded at a time, and lets requests take turns: each would use every core anyway."""
+
+    def __init__(self) -> None:
+        self._turn = asyncio.Lock()
+        self._name: str | None = None
+        self._process: asyncio.subprocess.Process | None = None
+        self._idle: asyncio.Task[None] | None = None
+
+    def model(self, name: str, note: Note) -> Model:
+        return _LocalModel(self, name, note)
+
+    async def check(self, name: str, *, fetch: bool) -> None:
+        """With `fetch`, it tells standard error how it is getting on."""
+        await self.ask(name, {"do": "load" if fetch else "check"}, lambda note: print(note, file=sys.stderr))
+
+    async def ask(self, name: str, request: dict[str, Any], note: Note) -> dict[str, Any]:
+        if not (find_spec("mistralrs") and find_spec("huggingface_hub")):
+            raise RunFailed(
+                'local models need an extra: run `pip install ".[local]"` in wakeful\'s folder, or name another model',
+                reason="preflight",
+            )
+        async with self._turn:
+            if self._idle:
+                self._idle.cancel()
+            try:
+                reply = await self._exchange(name, request, note)
+            except BaseException:
+                await self._stop()
+                raise
+            self._idle = asyncio.create_task(self._stop_when_idle())
+        if "error" in reply:
+            raise RunFailed(reply["error"], reason=reply["reason"], passing=reply["passing"])
+        return reply
+
+    async def close(self) -> None:
+        if self._idle:
+            self._idle.cancel()
+        await self._stop()
+
+    async def _exchange(self, name: str, request: dict[str, Any], note: Note) -> dict[str, Any]:
+        if not self._process or self._process.returncode is not None or name != self._name:
+            await self._stop()
+            pipe = asyncio.subprocess.PIPE
+            self._name, self._process = (
+                name,
+                await asyncio.create_subprocess_exec(
+                    *(sys.executable, "-P", WORKER, name.partition(":")[2]),
+                    stdin=pipe,
+                    stdout=pipe,
+                    stderr=asyncio.subprocess.DEVNULL,
+                    limit=2**24,
+                    # Ctrl-C is for the engine, which may want the answer finished.
+                    start_new_session=True,
+                ),
+            )
+        process = self._process
+        assert process.stdin
+        assert process.stdout
+        process.stdin.write(json.dumps(request).encode() + b"\n")
+        async for line in process.stdout:
+            reply: dict[str, Any] = json.loads(line)
+            if "note" not in reply:
+                return reply
+            note(reply["note"])
+        code = await process.wait()
+        raise RunFailed(f"its process ended with code {code}. The model may need more memory.", reason="provider")
+
+    async def _stop_when_idle(self) -> None:
+        await asyncio.sleep(IDLE_SECONDS)
+        async with self._turn:
+            await self._stop()
+
+    async def _stop(self) -> None:
+        process, self._process = self._process, None
+        if process:
+            with suppress(ProcessLookupError):
+                process.kill()
+            await process.communicate()
+
+
+class _LocalModel(Model):
+    def __init__(self, models: LocalModels, name: str, note: Note) -> None:
+        super().__init__()
+        self._models, self._name, self._note = models, name, note
+
+    @property
+    def model_name(self) -> str:
+        return self._name.partition(":")[2]
+
+    @property
+    def system(self) -> str:
+        return "local"
+
+    async def request(
+        self,
+        messages: list[ModelMessage],
+        model_settings: ModelSettings | None,
+        model_request_parameters: ModelRequestParameters,
+    ) -> ModelResponse:
+        instructions = "\n\n".join(part.content for part in model_request_parameters.instruction_parts or ())
+        chat = [{"role": "system", "content": instructions}]
+        for part in (part for message in messages for part in message.parts):
+            if isinstance(part, UserPromptPart | TextPart):
+                chat.append(
+                    {"role": "assistant" if isinstance(part, TextPart) else "user", "content": str(part.content)}
+                )
+        reply = await self._models.ask(self._name, {"do": "chat", "messages": chat}, self._note)
+        return ModelResponse(
+            parts=[TextPart(reply["text"])] if reply["text"] else [],
+            usage=RequestUsage(input_tokens=reply["input_tokens"], output_tokens=reply["output_tokens"]),
+            model_name=self.model_name,
+            provider_name=self.system,
+            finish_reason="length" if reply["cut_off"] else "stop",
+        )

@@ -1,0 +1,49 @@
+"""Which models a prompt may go to, and with which keys, in the order to try them."""
+
+import os
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+from wakeful.model.actions import Prompt
+from wakeful.model.settings import AgentProfile, AuthProfile, Settings
+from wakeful.store.cooldowns import Cooldown
+
+DEFAULT_MODEL = "local:HuggingFaceTB/SmolLM2-360M-Instruct"
+LOCAL = "local"
+
+
+@dataclass(frozen=True)
+class Route:
+    model: str
+    auth_name: str | None = None
+    auth: AuthProfile | None = None
+
+    @property
+    def provider(self) -> str:
+        return self.model.partition(":")[0]
+
+    def __str__(self) -> str:
+        return f"{self.model} (auth profile {self.auth_name})" if self.auth_name else self.model
+
+
+def models_for(prompt: Prompt, agent: AgentProfile) -> list[str]:
+    """Only what the user named. A job that names its own model gets that one or none."""
+    if prompt.model:
+        return [prompt.model]
+    return [agent.model or os.environ.get("WAKEFUL_MODEL") or DEFAULT_MODEL, *agent.fallbacks]
+
+
+def routes_to(model: str, agent: AgentProfile, settings: Settings, cooling: Mapping[str, Cooldown]) -> Iterator[Route]:
+    """A key goes only to its own provider. With no profile for this one, it looks in its usual variable."""
+    names = [
+        name for name in agent.auth if _vendor(settings.auth[name].provider or agent.model or "") == _vendor(model)
+    ]
+    if not names:
+        yield Route(model)
+    for name in sorted(names, key=lambda name: name in cooling):
+        yield Route(model, name, settings.auth[name])
+
+
+def _vendor(name: str) -> str:
+    # One OpenAI key serves both of its protocols.
+    return name.partition(":")[0].removesuffix("-chat").removesuffix("-responses")

@@ -1,0 +1,66 @@
+import asyncio
+import inspect
+import json
+import pkgutil
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from typing import Any, TypeVar
+
+from wakeful.errors import quoted
+from wakeful.model.actions import Call
+from wakeful.model.context import CURRENT, RunContext, RunFailed, Runner
+from wakeful.model.job import Job
+from wakeful.system.threads import in_thread
+
+T = TypeVar("T")
+
+
+class CallRunner(Runner):
+    """Awaits a coroutine function on the engine's loop, and calls any other function on a thread."""
+
+    def __init__(self) -> None:
+        self._imported: set[str] = set()
+
+    async def run(self, job: Job, context: RunContext) -> str | None:
+        assert isinstance(job.action, Call)
+        CURRENT.set(context)
+        name = str(job.action.function)
+        # The first import may be slow.
+        function = _find(name, job.cwd) if name in self._imported else await _on_thread(partial(_find, name, job.cwd))
+        self._imported.add(name)
+        call = partial(function, *job.action.args, **job.action.kwargs)
+        result = call() if inspect.iscoroutinefunction(function) else await _on_thread(call)
+        if inspect.isawaitable(result):
+            result = await result
+        if result is None or isinstance(result, str):
+            return result
+        try:
+            return json.dumps(result, ensure_ascii=False, default=str)
+        except (TypeError, ValueError):
+            return repr(result)
+
+
+def _find(name: str, folder: str | None) -> Callable[..., Any]:
+    if folder and folder not in sys.path:
+        sys.path.append(folder)
+    try:
+        function: Callable[..., Any] = pkgutil.resolve_name(name)
+    except (ImportError, AttributeError, ValueError) as error:
+        raise RunFailed(
+            f"{quoted(name)} cannot be imported: {error}. Install it beside wakeful, or put it in the job's folder.",
+            reason="preflight",
+        ) from error
+    return function
+
+
+async def _on_thread(work: Callable[[], T]) -> T:
+    thread = in_thread(work, "wakeful-call")
+    try:
+        return await asyncio.shield(thread)
+    except asyncio.CancelledError:
+        # A thread cannot be stopped. It has its flag, and the run lasts until it ends or the engine abandons it.
+        with suppress(Exception, SystemExit):
+            await thread
+        raise
