@@ -82,7 +82,7 @@ def _spans(values: Sequence[int]) -> list[tuple[int, int]]:
 
 
 def _ranges(values: Sequence[int], name: Callable[[int], str]) -> str:
-    items = []
+    items: list[str] = []
     for first, last in _spans(values):
         items += [f"{name(first)} to {name(last)}"] if last - first > 1 else map(name, range(first, last + 1))
     return _listed(items)

@@ -1,0 +1,148 @@
+"""What all commands share: `--store`, `--json`, and the way from an error to an exit code."""
+
+import inspect
+import json
+import os
+import signal
+import sys
+from collections.abc import Callable, Iterable
+from contextlib import redirect_stdout
+from datetime import datetime
+from functools import cached_property
+from textwrap import dedent
+from typing import Annotated, Any, TextIO
+
+import typer
+
+from wakeful.cli.terminal import harmless, warn
+from wakeful.errors import InvalidInput, WakefulError
+from wakeful.insight.status import NO_ENGINE
+from wakeful.model.home import default_store
+from wakeful.scheduler import Scheduler
+from wakeful.system.clock import Clock
+
+app = typer.Typer(
+    no_args_is_help=True,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+)
+
+StoreOption = Annotated[
+    str | None,
+    typer.Option("--store", metavar="PATH", help="The store, in place of WAKEFUL_STORE or the one in WAKEFUL_HOME."),
+]
+JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+
+
+class Invocation:
+    """One use of a command."""
+
+    def __init__(self, store: str | None, as_json: bool, out: TextIO) -> None:
+        self.store = default_store() if store is None else store
+        self.as_json, self.out = as_json, out
+
+    @cached_property
+    def scheduler(self) -> Scheduler:
+        return Scheduler(self.store)
+
+    @property
+    def now(self) -> datetime:
+        return Clock().now()
+
+    def answer(self, data: Callable[[], Any], lines: Callable[[], Iterable[str]]) -> None:
+        """Prints one or the other. Whatever a user or a model wrote in `lines` must have been made harmless."""
+        if self.as_json:
+            print(json.dumps(data(), indent=2 if self.out.isatty() else None), file=self.out)
+        else:
+            for line in lines():
+                typer.echo(line, self.out)
+
+    def warn_if_unserved(self) -> None:
+        if not self.scheduler._is_served():
+            warn(NO_ENGINE)
+
+
+def command(
+    name: str, *, examples: str, extra: Iterable[inspect.Parameter] = ()
+) -> Callable[[Callable[..., None]], None]:
+    """Registers a function whose first parameter is the `Invocation`. Its `**options` get the `extra` ones."""
+
+    def register(function: Callable[..., None]) -> None:
+        def run(context: typer.Context, store: str | None, as_json: bool, **arguments: Any) -> None:
+            invocation = Invocation(context.obj if store is None else store, as_json, sys.stdout)
+            # What a job's function prints must not get into the answer.
+            with redirect_stdout(sys.stderr):
+                function(invocation, **arguments)
+
+        own = [p for p in list(inspect.signature(function).parameters.values())[1:] if p.kind != p.VAR_KEYWORD]
+        shared = [keyword("store", StoreOption, None), keyword("as_json", JsonOption, False)]
+        context = inspect.Parameter("context", inspect.Parameter.POSITIONAL_OR_KEYWORD, annotation=typer.Context)
+        parameters = [context, *own, *extra, *shared]
+        vars(run)["__signature__"] = inspect.Signature(parameters)
+        run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+        epilog = "\b\nExamples:\n  " + dedent(examples).strip().replace("\n", "\n  ")
+        app.command(name, help=inspect.getdoc(function), epilog=epilog)(run)
+
+    return register
+
+
+def keyword(name: str, annotation: Any, default: Any) -> inspect.Parameter:
+    return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, annotation=annotation, default=default)
+
+
+def _job_names(context: typer.Context, incomplete: str) -> list[str]:
+    store = context.params.get("store") or context.find_root().params.get("store")
+    try:
+        with Scheduler(store) as scheduler, scheduler._store.read() as tx:
+            return tx.jobs.names(200, incomplete)
+    except WakefulError:
+        return []
+
+
+_JOB = typer.Argument(metavar="JOB", help="A name, an id or the start of one.", autocompletion=_job_names)
+JobArgument = Annotated[str, _JOB]
+OptionalJobArgument = Annotated[str | None, _JOB]
+
+
+def one_or_all(one: str | None, every: bool, what: str) -> None:
+    if (one is None) != every:
+        raise InvalidInput(f"give either a {what} or --all")
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(f"wakeful {version('wakeful')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    context: typer.Context,
+    store: StoreOption = None,
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print it.")
+    ] = False,
+) -> None:
+    """A durable scheduler for AI agents. `wakeful COMMAND --help` has examples."""
+    context.obj = store
+
+
+def main() -> None:
+    # Being told to end is handled like Ctrl-C, so that what runs in the foreground is stopped and recorded.
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(number) == signal.SIG_DFL:
+            signal.signal(number, signal.default_int_handler)
+    for stream in (sys.stdout, sys.stderr):
+        stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    try:
+        app(prog_name="wakeful")
+    except Exception as error:
+        if os.environ.get("WAKEFUL_DEBUG"):
+            raise
+        expected = isinstance(error, WakefulError | OSError)
+        message = str(error) if expected else f"{error!r}. This is a bug; set WAKEFUL_DEBUG=1 to see where."
+        typer.echo(typer.style("error: ", fg="red", bold=True) + harmless(message), err=True)
+        sys.exit(2 if isinstance(error, InvalidInput) else 1)

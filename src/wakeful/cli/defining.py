@@ -1,0 +1,144 @@
+"""The commands that define jobs: add, edit and next."""
+
+from collections.abc import Iterator
+from datetime import datetime
+from itertools import islice
+from typing import Annotated, Any
+
+import typer
+
+from wakeful.cli.app import Invocation, JobArgument, command
+from wakeful.cli.flags import ACTION, OPTIONS, SCHEDULE, flag, option_flags, read_options, take_action, take_schedule
+from wakeful.cli.terminal import harmless
+from wakeful.cli.words import coming, state_of
+from wakeful.errors import InvalidInput, did_you_mean, quoted
+from wakeful.model.actions import ACTIONS
+from wakeful.model.definition import with_changes
+from wakeful.model.job import Job
+from wakeful.model.record import JobRecord
+from wakeful.schedules import Schedule
+from wakeful.schedules.moments import iso, moment_and_distance, parse_moment
+from wakeful.schedules.timeline import pin
+from wakeful.schedules.zones import find_zone, zone_name
+
+# These run where they were added, or are imported from there.
+_NEED_A_FOLDER = ("command", "call")
+
+
+@command(
+    "add",
+    extra=[*SCHEDULE, *ACTION, *option_flags()],
+    examples="""
+    wakeful add digest --cron "0 9 * * 1-5" --tz Europe/Berlin --prompt "Sum up the news"
+    wakeful add backup --every 6h --command "restic backup ~/notes" --retries 3
+    wakeful add tea --at "in 4m" --remind "The tea is ready"
+    wakeful add ping --every 1m --call checks:ping --args '["example.org"]'
+    """,
+)
+def add(
+    call: Invocation,
+    /,
+    name: Annotated[str, typer.Argument(metavar="NAME")],
+    replace: Annotated[bool, typer.Option("--replace", help="Replace a different job of that name.")] = False,
+    **options: Any,
+) -> None:
+    """Add a job."""
+    began = call.now
+    schedule, action = take_schedule(options, began), take_action(options, required=True)
+    assert schedule
+    assert action
+    kind, text = action
+    job = Job(name, schedule, ACTIONS[kind](text), cwd="." if kind in _NEED_A_FOLDER else None)
+    record = call.scheduler.add(with_changes(job, read_options(options, schedule.tz, began)), replace=replace)
+    is_new = max(record.created_at, record._state_since) >= began
+    _report(call, record, "Added" if is_new else "Saved" if replace else "Kept the identical job")
+
+
+@command(
+    "edit",
+    extra=[*SCHEDULE, *ACTION, *option_flags()],
+    examples="""
+    wakeful edit digest --cron "30 8 * * 1-5"
+    wakeful edit digest --prompt "Sum up the news in three lines" --timeout 5m
+    wakeful edit digest --clear model --clear timeout
+    """,
+)
+def edit(
+    call: Invocation,
+    /,
+    job: JobArgument,
+    name: Annotated[str | None, typer.Option("--name", metavar="NAME", help="Rename it.")] = None,
+    clear: Annotated[
+        list[str] | None, typer.Option("--clear", metavar="OPTION", help="Put an option back to its default.")
+    ] = None,
+    **options: Any,
+) -> None:
+    """Change some of a job's fields, and leave the rest."""
+    record = call.scheduler.get(job)
+    old = record.definition
+    schedule, action = take_schedule(options, call.now, old.schedule), take_action(options, required=False)
+    changes = read_options(options | {"name": name, "schedule": schedule}, (schedule or old.schedule).tz, call.now)
+    if action and action[0] == old.action.kind:
+        changes[next(iter(vars(old.action)))] = action[1]
+    elif action:
+        changes["action"] = ACTIONS[action[0]](action[1])
+        if action[0] in _NEED_A_FOLDER and not old.cwd:
+            changes.setdefault("cwd", ".")
+    for option in (option.lstrip("-").replace("-", "_") for option in clear or ()):
+        if option not in OPTIONS:
+            hint = did_you_mean(option, OPTIONS) or f" Those that can are {', '.join(OPTIONS)}."
+            raise InvalidInput(f"{quoted(option)} is not an option that can be cleared.{hint}")
+        if changes.setdefault(option, None) is not None:
+            raise InvalidInput(f"{flag(option)} is both given and cleared: do one or the other")
+    if not changes:
+        raise InvalidInput("there is nothing to change: give at least one option. `wakeful edit --help` lists them.")
+    _report(call, call.scheduler.edit(record, **changes), "Changed")
+
+
+def _report(call: Invocation, record: JobRecord, verb: str) -> None:
+    def lines() -> Iterator[str]:
+        yield harmless(f"{verb} {record.name}: {record.schedule.describe()}.")
+        times = list(coming(record, call.now))
+        yield f"Next: {', '.join(times)}" if times else f"It is {state_of(record, call.now)}, so it has no next run."
+
+    call.answer(record.to_json, lines)
+    if record.enabled:
+        call.warn_if_unserved()
+
+
+@command(
+    "next",
+    extra=SCHEDULE[:-1],
+    examples="""
+    wakeful next --cron "0 9 * * 1-5" --tz Europe/Berlin
+    wakeful next --every 90m --anchor 2030-01-01T00:00 --after 2030-06-01 -n 3
+    """,
+)
+def next_times(
+    call: Invocation,
+    /,
+    after: Annotated[str | None, typer.Option(metavar="TIME", help="Count from this time, and not from now.")] = None,
+    count: Annotated[int, typer.Option("-n", "--count", min=1, max=100_000, metavar="N", help="How many.")] = 5,
+    **options: Any,
+) -> None:
+    """Show when a schedule would fire."""
+    now = call.now
+    if after is not None:
+        zone = take_schedule(dict(options), now) if options["cron"] else None
+        now = parse_moment(after, find_zone(zone.tz if zone else zone_name(options["tz"])), now)
+    given = take_schedule(options, now)
+    assert given
+    schedule, start = pin(given, now)
+    times = list(islice(_occurrences(schedule, start), count))
+    call.answer(
+        lambda: [iso(time) for time in times],
+        lambda: [
+            schedule.describe(),
+            *(f"  {moment_and_distance(t, find_zone(schedule.tz), call.now)}" for t in times),
+        ],
+    )
+
+
+def _occurrences(schedule: Schedule, moment: datetime) -> Iterator[datetime]:
+    while following := schedule.next_after(moment):
+        yield (moment := following)

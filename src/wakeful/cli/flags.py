@@ -1,0 +1,104 @@
+"""The flags that define a job. Its options come from the model, so they are declared nowhere else."""
+
+import inspect
+import json
+import sys
+from collections.abc import Iterator
+from datetime import datetime
+from pathlib import Path
+from typing import Annotated, Any, Literal, get_args, get_origin
+
+import typer
+
+from wakeful.cli.app import keyword
+from wakeful.errors import InvalidInput, quoted
+from wakeful.model.actions import ACTIONS
+from wakeful.model.definition import options_of, plain
+from wakeful.model.fields import LONGEST_TEXT
+from wakeful.model.job import Job
+from wakeful.schedules import At, Cron, Every, Schedule
+from wakeful.schedules.moments import parse_moment
+from wakeful.schedules.zones import find_zone, zone_name
+
+ACTION_FLAGS = {"prompt": "prompt", "command": "command", "call": "call", "remind": "reminder"}
+OPTIONS = {name: field for kind in (*ACTIONS.values(), Job) for name, field in options_of(kind).items()}
+
+
+def flag(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+def _text(name: str, placeholder: str, help: str) -> inspect.Parameter:
+    return keyword(name, Annotated[str | None, typer.Option(flag(name), metavar=placeholder, help=help)], None)
+
+
+SCHEDULE = [
+    _text("at", "TIME", 'Once: 2030-04-03T09:00, "in 20m", +2h, 15:00, "tomorrow 9am".'),
+    _text("every", "LENGTH", 'At an interval: 90s, 1h30m, "2 hours".'),
+    _text("cron", "EXPR", 'By a cron expression: "0 9 * * 1-5", @daily.'),
+    _text("tz", "ZONE", "The time zone, such as Europe/Berlin."),
+    _text("anchor", "TIME", "With --every: a time that the runs are in step with."),
+    keyword("now", Annotated[bool, typer.Option("--now", help="With --every: run first at once.")], False),
+]
+ACTION = [
+    _text("prompt", "TEXT", "Wake an agent with this. A dash reads it from standard input."),
+    _text("command", "SHELL", "Run this shell command."),
+    _text("call", "MODULE:FUNCTION", "Call this Python function."),
+    _text("remind", "TEXT", "Have this as the answer, and call no model."),
+]
+
+
+def option_flags(*names: str) -> Iterator[inspect.Parameter]:
+    for name in names or OPTIONS:
+        field = OPTIONS[name]
+        choices = "|".join(get_args(field.annotation)) if get_origin(field.annotation) is Literal else None
+        default = f" [default: {plain(field.default)}]" if field.default and not field.default_factory else ""
+        yield _text(name, choices or field.title or "TEXT", f"{field.description}{default}")
+
+
+def take_schedule(options: dict[str, Any], now: datetime, old: Schedule | None = None) -> Schedule | None:
+    """Takes its flags out of `options`. What they leave unsaid stays as it is in `old`."""
+    at, every, cron, tz, anchor, at_once = (options.pop(parameter.name, None) for parameter in SCHEDULE)
+    given = [value for value in (at, every, cron) if value is not None]
+    if len(given) > 1 or not (given or old):
+        raise InvalidInput("say when with exactly one of --at, --every and --cron")
+    if not given and old:
+        if tz is None and anchor is None and not at_once:
+            return None
+        at, cron = old.when if isinstance(old, At) else None, old.expr if isinstance(old, Cron) else None
+        every = old.interval if isinstance(old, Every) else None
+    if every is None and (anchor is not None or at_once):
+        raise InvalidInput("--anchor and --now go only with --every")
+    tz = old.tz if tz is None and old else tz
+    if every is not None:
+        start = None if anchor is None else parse_moment(anchor, find_zone(zone_name(tz)), now)
+        return Every(every, anchor=start, tz=tz, now=bool(at_once))
+    return At(at, tz=tz) if at is not None else Cron(cron, tz=tz)
+
+
+def take_action(options: dict[str, Any], *, required: bool) -> tuple[str, str] | None:
+    """The kind of action and its text."""
+    given = [(kind, text) for name, kind in ACTION_FLAGS.items() if (text := options.pop(name)) is not None]
+    if len(given) > 1 or (required and not given):
+        raise InvalidInput("say what to do with exactly one of --prompt, --command, --call and --remind")
+    return next(((kind, prompt_text(text) if kind == "prompt" else text) for kind, text in given), None)
+
+
+def prompt_text(text: str) -> str:
+    return sys.stdin.buffer.read(LONGEST_TEXT + 4).decode("utf-8-sig", "surrogateescape") if text == "-" else text
+
+
+def read_options(options: dict[str, Any], tz: str, now: datetime) -> dict[str, Any]:
+    """Those that were given, with what only a command line needs resolved."""
+    given = {name: value for name, value in options.items() if value is not None}
+    for name in given.keys() & {"args", "kwargs"}:
+        try:
+            given[name] = json.loads(given[name])
+        except (ValueError, RecursionError):
+            example = """'[1, "two"]'""" if name == "args" else """'{"n": 1}'"""
+            raise InvalidInput(f"{flag(name)} is not JSON: write it like {example}") from None
+    if "until" in given:
+        given["until"] = parse_moment(given["until"], find_zone(tz), now)
+    if "cwd" in given and not Path(given["cwd"]).expanduser().is_dir():
+        raise InvalidInput(f"the folder {quoted(given['cwd'])} does not exist: make it, or name another")
+    return given

@@ -1,0 +1,93 @@
+"""The commands that say how things stand, and keep them safe: status, why, doctor and backup."""
+
+from collections.abc import Iterator
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from wakeful.cli.app import Invocation, JobArgument, command
+from wakeful.cli.terminal import coloured, facts, harmless
+from wakeful.cli.words import local_zone
+from wakeful.model.home import config_path
+from wakeful.schedules.moments import distance_in_words, moment_and_distance, parse_moment
+from wakeful.schedules.zones import find_zone
+
+
+@command("status", examples="wakeful status\nwakeful status --json")
+def status(call: Invocation, /) -> None:
+    """Say whether a scheduler is alive, and what is waiting or failing."""
+    state, now = call.scheduler.status(), call.now
+    paths = {"store": call.scheduler._store.location, "config": str(config_path())}
+    engines = [
+        f"{engine.process}, started {distance_in_words(engine.started_at, now)}"
+        + ("" if engine.responsive else f", but last heard {distance_in_words(engine.renewed_at, now)}")
+        for engine in state.engines
+    ]
+    about = [
+        ("scheduler", "\n".join(engines) or "not running"),
+        ("jobs", ", ".join(f"{count} {name}" for name, count in state.jobs.items())),
+        ("overdue", state.overdue or None),
+        ("runs", ", ".join(f"{count} {name}" for name, count in state.runs.items())),
+        ("next", state.next_run_at and moment_and_distance(state.next_run_at, local_zone(), now)),
+        ("failing", ", ".join(f"{name} ({count} in a row)" for name, count in state.failing.items())),
+        *paths.items(),
+    ]
+    call.answer(lambda: state.to_json() | paths, lambda: facts(about))
+    call.warn_if_unserved()
+
+
+@command("why", examples='wakeful why digest\nwakeful why digest --at "yesterday 9am"')
+def why(
+    call: Invocation,
+    /,
+    job: JobArgument,
+    at: Annotated[str | None, typer.Option(metavar="TIME", help="The occurrence to ask about.")] = None,
+) -> None:
+    """Explain why a job did or did not run, and what to do about it."""
+    explanation = call.scheduler.why(job)
+    record = explanation.job
+    if at is not None and not record.error:
+        explanation = call.scheduler.why(
+            record, at=parse_moment(at, find_zone(record.schedule.tz), call.now, past=True)
+        )
+
+    def lines() -> Iterator[str]:
+        yield harmless(record.name + ("" if record.error else f": {record.schedule.describe()}"))
+        for heading, findings in (("What happened", explanation.happened), ("What comes next", explanation.next)):
+            yield from ["", typer.style(heading, bold=True)] if findings else []
+            for finding in findings:
+                yield "  " + harmless(finding.text).replace("\n", "\n  ")
+                yield from [typer.style(f"    $ {harmless(finding.command)}", fg="cyan")] if finding.command else []
+
+    call.answer(explanation.to_json, lines)
+
+
+@command("doctor", examples="wakeful doctor")
+def doctor(call: Invocation, /) -> None:
+    """Check the config, store, schedulers, jobs and agents. Exits with 1 on a fault, and calls no model."""
+    from wakeful.insight.doctor import examine
+
+    checks = list(examine(call.store))
+    healthy = all(check.verdict != "fault" for check in checks)
+    call.answer(
+        lambda: {"ok": healthy, "checks": [asdict(check) for check in checks]},
+        lambda: (f"{coloured(check.verdict.ljust(8))} {check.subject:8} {harmless(check.text)}" for check in checks),
+    )
+    if not healthy:
+        raise typer.Exit(1)
+
+
+@command("backup", examples="wakeful backup ~/wakeful-backup.db\nwakeful --store ~/wakeful-backup.db list")
+def backup(
+    call: Invocation,
+    /,
+    file: Annotated[Path, typer.Argument(metavar="FILE")],
+    replace: Annotated[bool, typer.Option("--replace", help="Overwrite the file.")] = False,
+) -> None:
+    """Copy the store to a file, even while it is in use."""
+    call.scheduler.backup(file, replace=replace)
+    file = file.expanduser().absolute()
+    size = file.stat().st_size
+    call.answer(lambda: {"file": str(file), "bytes": size}, lambda: [harmless(f"Wrote {file} ({size / 1e6:.1f} MB).")])

@@ -1,0 +1,122 @@
+"""The commands that show jobs and change their state."""
+
+from collections.abc import Iterator
+from typing import Annotated
+
+import typer
+
+from wakeful.cli.app import Invocation, JobArgument, OptionalJobArgument, command, one_or_all
+from wakeful.cli.terminal import facts, harmless, table
+from wakeful.cli.words import coming, local_zone, state_of
+from wakeful.model.definition import job_to_json
+from wakeful.model.record import JobRecord
+from wakeful.schedules.moments import iso, moment_and_distance, parse_moment
+from wakeful.schedules.zones import find_zone
+
+AllJobs = Annotated[bool, typer.Option("--all", help="Every job.")]
+
+
+@command("list", examples="wakeful list\nwakeful list --all --owner acme --json")
+def list_jobs(
+    call: Invocation,
+    /,
+    every: Annotated[bool, typer.Option("--all", help="Include jobs that have ended.")] = False,
+    owner: Annotated[str | None, typer.Option(metavar="NAME", help="Only this owner's.")] = None,
+) -> None:
+    """List the jobs."""
+    records, now = call.scheduler.jobs(owner=owner, all=every), call.now
+
+    def lines() -> Iterator[str]:
+        zone = local_zone()
+        rows = [
+            [
+                record.name,
+                record.id,
+                state_of(record, now),
+                moment_and_distance(record.next_run_at, zone, now) if record.next_run_at and not record.error else "-",
+                record.last_status or "-",
+                record.error or record.schedule.describe(),
+            ]
+            for record in records
+        ]
+        if not rows:
+            return iter(['No jobs. Try: wakeful add tea --at "in 4m" --remind "The tea is ready"'])
+        return table(["NAME", "ID", "STATE", "NEXT", "LAST", "SCHEDULE"], rows, statuses=(2, 4))
+
+    call.answer(lambda: [record.to_json(now) for record in records], lines)
+    if any(record.is_overdue(now) for record in records):
+        call.warn_if_unserved()
+
+
+@command("show", examples="wakeful show digest\nwakeful show digest --after 2030-01-01 --json")
+def show(
+    call: Invocation,
+    /,
+    job: JobArgument,
+    after: Annotated[
+        str | None, typer.Option(metavar="TIME", help="Give the next run after this time, before any stagger.")
+    ] = None,
+) -> None:
+    """Show a job."""
+    record, now = call.scheduler.get(job), call.now
+    data = record.to_json(now)
+    about: list[tuple[str, object]] = [("name", record.name), ("id", record.id), ("state", state_of(record, now))]
+    if record.error:
+        about.append(("error", record.error))
+    else:
+        zone, times = find_zone(record.schedule.tz), list(coming(record, now))
+        if after is not None:
+            following = record.schedule.next_after(parse_moment(after, zone, now))
+            data["next_run_at"], times = (
+                iso(following),
+                [moment_and_distance(following, zone, now)] if following else [],
+            )
+        options = job_to_json(record.definition, defaults=False)
+        action = options.pop("action")
+        about += [("schedule", record.schedule.describe()), ("cron", options.pop("schedule").get("expr"))]
+        about += [("next", "\n".join(times)), (action.pop("kind"), action.pop(next(iter(action))))]
+        about += [(name.replace("_", "-"), value) for name, value in (action | options).items() if name != "name"]
+        about += [
+            ("runs", record.runs),
+            ("last run", record.last_status),
+            ("failures in a row", record.failures or None),
+        ]
+    call.answer(lambda: data, lambda: facts(about))
+
+
+@command("pause", examples="wakeful pause digest\nwakeful pause --all")
+def pause(call: Invocation, /, job: OptionalJobArgument = None, every: AllJobs = False) -> None:
+    """Pause a job. A run that is under way goes on."""
+    one_or_all(job, every, "JOB")
+    _report(call, "Paused", call.scheduler.pause_all() if job is None else call.scheduler.pause(job))
+
+
+@command("resume", examples="wakeful resume digest\nwakeful resume --all")
+def resume(call: Invocation, /, job: OptionalJobArgument = None, every: AllJobs = False) -> None:
+    """Resume a job. The time that it was paused is not caught up."""
+    one_or_all(job, every, "JOB")
+    _report(call, "Resumed", call.scheduler.resume_all() if job is None else call.scheduler.resume(job))
+    call.warn_if_unserved()
+
+
+@command("rewind", examples="wakeful rewind digest\nwakeful rewind --all")
+def rewind(call: Invocation, /, job: OptionalJobArgument = None, every: AllJobs = False) -> None:
+    """Mend a job after the clock was wrongly ahead."""
+    one_or_all(job, every, "JOB")
+    _report(call, "Rewound", call.scheduler.rewind_all() if job is None else call.scheduler.rewind(job))
+
+
+@command("rm", examples="wakeful rm digest")
+def remove(call: Invocation, /, job: JobArgument) -> None:
+    """Remove a job. Its unfinished runs are cancelled, and its history stays."""
+    _report(call, "Removed", call.scheduler.remove(job))
+
+
+def _report(call: Invocation, verb: str, changed: JobRecord | list[JobRecord]) -> None:
+    if isinstance(changed, list):
+        count = f"{len(changed)} job{'' if len(changed) == 1 else 's'}"
+        call.answer(lambda: [record.to_json() for record in changed], lambda: [f"{verb} {count}."])
+    else:
+        following = None if changed.error else next(coming(changed, call.now), None)
+        text = harmless(f"{verb} {changed.name}.") + (f" Next: {following}" if following else "")
+        call.answer(changed.to_json, lambda: [text])

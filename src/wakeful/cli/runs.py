@@ -1,0 +1,143 @@
+"""The commands that start, show and stop runs."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from typing import Annotated
+
+import typer
+
+from wakeful.cli.app import Invocation, JobArgument, OptionalJobArgument, command, one_or_all
+from wakeful.cli.terminal import aside, harmless, table
+from wakeful.cli.words import local_zone, status_of
+from wakeful.errors import InvalidInput, NotFound, WakefulError
+from wakeful.insight.happened import what_happened
+from wakeful.model.run import LogEntry, Run, Status
+from wakeful.schedules.moments import moment_and_distance
+
+_STREAMS = ("stdout", "stderr")
+
+
+@command("run", examples="wakeful run digest\nwakeful run digest --wait")
+def run_now(
+    call: Invocation,
+    /,
+    job: JobArgument,
+    wait: Annotated[bool, typer.Option("--wait", help="Carry it out in this process, and print its output.")] = False,
+) -> None:
+    """Run a job now. Its schedule does not move."""
+    record = call.scheduler.get(job)
+    run = call.scheduler.run(record, wait=wait)
+    if run.status == Status.QUEUED:
+        call.answer(
+            run.to_json, lambda: [harmless(f"Queued run {run.id} of {run.job}. See: wakeful logs {run.id} --follow")]
+        )
+        call.warn_if_unserved()
+        return
+    call.answer(run.to_json, lambda: [harmless(run.output).removesuffix("\n")] if run.output else [])
+    if run.status != Status.OK:
+        raise WakefulError(f"run {run.id} {what_happened(record, run).text}")
+
+
+@command("runs", examples="wakeful runs\nwakeful runs digest --status failed --limit 5")
+def list_runs(
+    call: Invocation,
+    /,
+    job: OptionalJobArgument = None,
+    limit: Annotated[int, typer.Option("--limit", "-n", metavar="N", help="How many.")] = 20,
+    status: Annotated[
+        str | None, typer.Option("--status", metavar="STATUS", help="Only those with this status.")
+    ] = None,
+) -> None:
+    """List runs, newest first."""
+    runs, now = call.scheduler.runs(job, limit=limit, status=status), call.now
+
+    def lines() -> Iterable[str]:
+        zone = local_zone()
+        rows = [
+            [
+                run.id,
+                run.job,
+                moment_and_distance(run.scheduled_for, zone, now),
+                status_of(run),
+                _took(run),
+                run.error or run.output or "",
+            ]
+            for run in runs
+        ]
+        return (
+            table(["RUN", "JOB", "SCHEDULED", "STATUS", "TOOK", "RESULT"], rows, statuses=(3,))
+            if rows
+            else ["No runs."]
+        )
+
+    call.answer(lambda: [run.to_json() for run in runs], lines)
+
+
+@command("logs", examples="wakeful logs 3f9c\nwakeful logs digest --follow")
+def logs(
+    call: Invocation,
+    /,
+    run: Annotated[str, typer.Argument(metavar="RUN", help="An id or the start of one, or a job for its last run.")],
+    follow: Annotated[bool, typer.Option("--follow", "-f", help="Go on until the run ends.")] = False,
+) -> None:
+    """Show a run's transcript, or what it printed."""
+    found = _run_or_last_of_job(call, run)
+    if follow and found.status == Status.QUEUED:
+        call.warn_if_unserved()
+    entries = call.scheduler.logs(found, follow=follow)
+    if call.as_json:
+        log = [{"kind": entry.kind, "text": entry.text} for entry in entries]
+        call.answer(lambda: call.scheduler.get_run(found).to_json() | {"log": log}, list)
+        return
+    kinds = set()
+    for entry in entries:
+        kinds.add(entry.kind)
+        typer.echo(_shown(entry), call.out, nl=False)
+    found = call.scheduler.get_run(found)
+    if found.output and not kinds & {"stdout", "assistant"}:
+        typer.echo(harmless(found.output), call.out)
+    if found.error:
+        typer.echo(_shown(LogEntry(0, "error", found.error)), call.out, nl=False)
+    aside(summary_of(found))
+
+
+@command("cancel", examples="wakeful cancel 3f9c\nwakeful cancel --all")
+def cancel(
+    call: Invocation,
+    /,
+    run: Annotated[str | None, typer.Argument(metavar="RUN", help="An id or the start of one.")] = None,
+    every: Annotated[bool, typer.Option("--all", help="Every run that is queued or running.")] = False,
+) -> None:
+    """Cancel a run, whichever process has it."""
+    one_or_all(run, every, "RUN")
+    runs = call.scheduler.cancel_all() if run is None else [call.scheduler.cancel(run)]
+
+    def lines() -> Iterator[str]:
+        for run in runs:
+            yield harmless(f"{'Stopping' if run.status == Status.RUNNING else 'Cancelled'} run {run.id} of {run.job}.")
+        yield from [] if runs else ["Nothing is queued or running."]
+
+    call.answer(lambda: [run.to_json() for run in runs] if every else runs[0].to_json(), lines)
+
+
+def summary_of(run: Run) -> str:
+    usage = f"{run.usage.input_tokens} tokens in, {run.usage.output_tokens} out" if run.usage else None
+    return f"run {run.id}: " + ", ".join(filter(None, [status_of(run), _took(run), run.model, usage]))
+
+
+def _took(run: Run) -> str:
+    return f"{(run.finished_at - run.started_at).total_seconds():.1f}s" if run.started_at and run.finished_at else ""
+
+
+def _shown(entry: LogEntry) -> str:
+    if entry.kind in _STREAMS:
+        return harmless(entry.text)
+    return f"{typer.style(harmless(entry.kind) + ':', bold=True)} {harmless(entry.text)}\n"
+
+
+def _run_or_last_of_job(call: Invocation, key: str) -> Run:
+    """A job's name wins over the start of a run's id, since "cafe" could be either."""
+    with suppress(NotFound, InvalidInput):
+        if recent := [run for run in call.scheduler.runs(key, limit=20) if run.job == key]:
+            return next((run for run in recent if run.started_at), recent[0])
+    return call.scheduler.get_run(key)

@@ -1,0 +1,131 @@
+"""The commands that run an engine in the foreground: loop and serve."""
+
+import asyncio
+import json
+import logging
+import signal
+from collections.abc import Callable
+from datetime import UTC, datetime
+from secrets import token_hex
+from typing import Annotated, Any
+
+import typer
+
+from wakeful.cli.app import Invocation, command
+from wakeful.cli.flags import option_flags, prompt_text, read_options
+from wakeful.cli.runs import summary_of
+from wakeful.cli.terminal import aside, harmless, warn
+from wakeful.errors import WakefulError
+from wakeful.model.actions import Prompt
+from wakeful.model.definition import with_changes
+from wakeful.model.job import Job
+from wakeful.model.run import FAILURES, Run
+from wakeful.scheduler import Scheduler
+from wakeful.schedules import Every
+from wakeful.schedules.moments import iso
+
+
+@command(
+    "loop",
+    extra=option_flags("times", "until", "model", "agent", "timeout"),
+    examples="""
+    wakeful loop 10s "Write one line to cheer up the on-call engineer" --times 2
+    wakeful loop 1h "Give me a word to learn" --model anthropic:claude-haiku-4-5
+    """,
+)
+def loop(
+    call: Invocation,
+    /,
+    every: Annotated[str, typer.Argument(metavar="EVERY", help="The interval, such as 10s or 5m.")],
+    prompt: Annotated[str, typer.Argument(metavar="PROMPT")],
+    **options: Any,
+) -> None:
+    """Ask an agent at an interval, and print its answers.
+
+    It runs in the foreground, asks first at once, and needs no `serve`.
+    """
+    job = Job(f"loop-{token_hex(3)}", Every(every, now=True), Prompt(prompt_text(prompt)))
+    job = with_changes(job, read_options(options, job.schedule.tz, call.now))
+    runs: list[Run] = []
+    failed = False
+    logging.getLogger("wakeful").addFilter(lambda record: not getattr(record, "event", "").startswith("run."))
+    try:
+        with call.scheduler._looping(job) as endings:
+            aside(f"Asking {job.schedule.describe()}, as {job.name}. Ctrl-C stops it.")
+            for run in endings:
+                aside(f"{(run.finished_at or call.now).astimezone():%H:%M:%S} {summary_of(run)}")
+                failed = run.status in FAILURES if run.started_at else failed
+                if call.as_json:
+                    runs.append(run)
+                elif run.output:
+                    typer.echo(harmless(run.output), call.out)
+                if run.error:
+                    warn(run.error)
+    except KeyboardInterrupt:
+        aside("Stopped.")
+    call.answer(lambda: [run.to_json() for run in runs], list)
+    if failed:
+        raise typer.Exit(1)
+
+
+@command("serve", examples="wakeful serve\nwakeful serve --concurrency 64 --json >> events.jsonl")
+def serve(
+    call: Invocation,
+    /,
+    concurrency: Annotated[int | None, typer.Option(metavar="N", help="Runs at once. [default: 32]")] = None,
+    agent_concurrency: Annotated[
+        int | None, typer.Option(metavar="N", help="How many of them may be agents. [default: 4]")
+    ] = None,
+) -> None:
+    """Run the jobs, and log one line for each event.
+
+    SIGTERM or Ctrl-C gives runs 30 s to end, and a second one stops them at once. SIGHUP reads the config again.
+    SIGUSR1 restarts in place.
+    """
+    handler = logging.StreamHandler(call.out)
+    handler.setFormatter(_JsonLines() if call.as_json else _TextLines())
+    log = logging.getLogger("wakeful")
+    log.addHandler(handler)
+    log.setLevel(logging.INFO)
+    log.propagate = False
+    # Unlike asyncio.run, this does not wait for a coroutine that refused to be cancelled and was abandoned.
+    asyncio.new_event_loop().run_until_complete(_serve(call.scheduler, concurrency, agent_concurrency))
+
+
+async def _serve(scheduler: Scheduler, concurrency: int | None, agent_concurrency: int | None) -> None:
+    from wakeful.engine.events import emit
+
+    told_before = False
+
+    def stop() -> None:
+        nonlocal told_before
+        scheduler.stop(hurry=told_before)
+        told_before = True
+
+    def with_new_config(order: Callable[[], None]) -> None:
+        try:
+            order()
+            emit("config.reloaded")
+        except WakefulError as error:
+            emit("config.refused", logging.ERROR, error=str(error))
+
+    on_signal = asyncio.get_running_loop().add_signal_handler
+    on_signal(signal.SIGTERM, stop)
+    on_signal(signal.SIGINT, stop)
+    on_signal(signal.SIGHUP, with_new_config, scheduler.reload)
+    on_signal(signal.SIGUSR1, with_new_config, scheduler.restart)
+    await scheduler.serve(concurrency=concurrency, agent_concurrency=agent_concurrency)
+
+
+class _TextLines(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        time = datetime.fromtimestamp(record.created)
+        return f"{time:%Y-%m-%d %H:%M:%S} {record.levelname.lower():7} {record.getMessage()}"
+
+
+class _JsonLines(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        head = {"time": iso(datetime.fromtimestamp(record.created, UTC)), "level": record.levelname.lower()}
+        return json.dumps(
+            head | {"event": getattr(record, "event", record.getMessage()), **getattr(record, "facts", {})}
+        )

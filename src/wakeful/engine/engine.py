@@ -1,0 +1,154 @@
+import asyncio
+import logging
+from collections.abc import Callable, Collection, Sequence
+from contextlib import suppress
+from datetime import timedelta
+
+from wakeful.engine.dispatcher import Dispatcher
+from wakeful.engine.events import emit
+from wakeful.engine.lease import Lease
+from wakeful.engine.parts import Parts
+from wakeful.engine.pruner import Pruner
+from wakeful.engine.reaper import Reaper
+from wakeful.engine.recorder import Recorder
+from wakeful.engine.service import Service
+from wakeful.engine.stopper import Stopper
+from wakeful.engine.ticker import Ticker
+from wakeful.engine.warmer import Warmer
+from wakeful.errors import StoreError
+from wakeful.model.record import PRIVATE
+from wakeful.model.run import Outcome, Status
+from wakeful.model.settings import Settings
+from wakeful.store import Topic
+
+# How long a stopping engine goes on trying to store its last results.
+LAST_TRIES = timedelta(seconds=30)
+
+
+class Engine:
+    """Wires the services together, and starts and stops them in order. Make it, and call it, on its event loop."""
+
+    def __init__(self, parts: Parts) -> None:
+        self.loop = asyncio.get_running_loop()
+        self._parts = parts
+        self._recorder = Recorder(parts, self._slots_freed)
+        self._executor = self._recorder.executor
+        self._lease = Lease(parts, self._executor, lambda: self._dispatcher.wake())
+        self._stopper = Stopper(parts, self._executor)
+        ticker = Ticker(parts, lambda: self._dispatcher.wake())
+        self._dispatcher: Dispatcher = Dispatcher(parts, self._executor, self._lease, ticker, self._stopper)
+        # These begin work, and are the first to stop. The others see it through.
+        self._front: list[Service] = [Reaper(parts), ticker, self._dispatcher, Warmer(parts)]
+        self._front += [] if parts.queue.startswith(PRIVATE) else [Pruner(parts)]
+        self._back: list[Service] = [self._lease, self._recorder, self._stopper]
+        self._tasks: dict[Service, asyncio.Task[None]] = {}
+        self._stopping = asyncio.Event()
+        self._hurry = False
+        self._changed = asyncio.Event()
+
+    async def run(self) -> None:
+        """Until `stop`. If it is cancelled, it stops in a hurry first."""
+        with self._parts.store.watching(self._heard):
+            for service in self._back + self._front:
+                self._tasks[service] = asyncio.create_task(service.keep_running())
+            life = asyncio.create_task(self._wind_down())
+            try:
+                await asyncio.shield(life)
+            except asyncio.CancelledError:
+                self.stop(hurry=True)
+                await (self._wind_down() if life.cancelled() else life)
+                raise
+            finally:
+                for task in self._tasks.values():
+                    task.cancel()
+                self._parts.threads.shutdown(wait=False)
+
+    async def started(self) -> str | None:
+        """Waits for the first try at registering in the store, and says what went wrong if that failed."""
+        await self._lease.attempted.wait()
+        return None if self._lease.current else self._lease.fault
+
+    @property
+    def has_abandoned_work(self) -> bool:
+        return bool(self._executor.abandoned)
+
+    def tell(self, order: Callable[[], None]) -> None:
+        """Runs `order` on the engine's loop, from any thread. An engine whose loop has closed needs no orders."""
+        with suppress(RuntimeError):
+            self.loop.call_soon_threadsafe(order)
+
+    def stop(self, *, hurry: bool = False) -> None:
+        """Claims nothing more. Runs get time to end, unless it is in a hurry."""
+        self._hurry |= hurry
+        self._stopping.set()
+        self._changed.set()
+
+    def reload(self, settings: Settings) -> None:
+        self._parts.settings = settings
+        self.wake()
+
+    def restart(self) -> None:
+        self._stop_runs(Outcome(Status.CANCELLED, "restart"))
+        self._lease.begin_anew()
+
+    def wake(self) -> None:
+        for service in self._tasks:
+            service.wake()
+
+    def _heard(self, topics: Collection[Topic]) -> None:
+        for service in self._front + self._back:
+            if any(topic in topics for topic in service.topics):
+                self.tell(service.wake)
+
+    def _slots_freed(self) -> None:
+        self._dispatcher.wake()
+        self._changed.set()
+        if self._lease.has_old_generations:
+            self._lease.wake()
+
+    async def _wind_down(self) -> None:
+        await self._stopping.wait()
+        limits, work = self._parts.settings.engine, self._executor.work
+        deadline = self.loop.time() + limits.shutdown.total_seconds()
+        emit("engine.stopping", running=len(work))
+        await self._halt(self._front)
+        await self._wait_for_work(deadline, unless_hurried=True)
+        self._stop_runs(Outcome(Status.INTERRUPTED, "shutdown", error="its engine was shut down before it ended"))
+        if self._tasks[self._recorder].done():
+            # asyncio.run() cancels every task as it ends.
+            self._tasks[self._recorder] = asyncio.create_task(self._recorder.keep_running())
+        await self._wait_for_work(self.loop.time() + (limits.settle + LAST_TRIES).total_seconds(), unless_hurried=False)
+        await self._halt(self._back)
+        for left in work.values():
+            outcome = left.outcome or Outcome(Status.INTERRUPTED)
+            emit(
+                "run.unrecorded",
+                logging.ERROR,
+                job=left.run.job,
+                run=left.run.id,
+                status=outcome.status,
+                output=outcome.output,
+            )
+        for runner in self._parts.runners.values():
+            await runner.close()
+        try:
+            await self._lease.close()
+        except StoreError as error:
+            self._lease.report(error)
+        emit("engine.stopped")
+
+    async def _halt(self, services: Sequence[Service]) -> None:
+        for service in services:
+            service.stop()
+        await asyncio.wait([self._tasks[service] for service in services])
+
+    async def _wait_for_work(self, deadline: float, *, unless_hurried: bool) -> None:
+        with suppress(TimeoutError):
+            async with asyncio.timeout_at(deadline):
+                while self._executor.work and not (unless_hurried and self._hurry):
+                    self._changed.clear()
+                    await self._changed.wait()
+
+    def _stop_runs(self, outcome: Outcome) -> None:
+        for work in list(self._executor.work.values()):
+            self._executor.stop(work, outcome)

@@ -1,0 +1,55 @@
+"""What an engine tells of itself: one record on the `wakeful` logger for each event."""
+
+import logging
+from collections.abc import Iterable
+from typing import Any
+
+from wakeful.ledger.finish import Ending
+from wakeful.model.run import FAILURES, LedgerRun
+from wakeful.schedules.moments import iso
+
+LOG = logging.getLogger("wakeful")
+
+
+def emit(event: str, level: int = logging.INFO, **facts: Any) -> None:
+    """The record has `event` and `facts` as attributes. Its message is one line, whatever the facts hold."""
+    if LOG.isEnabledFor(level):
+        facts = {name: value for name, value in facts.items() if value is not None}
+        LOG.log(level, "%s", " ".join([event, *map(_fact, facts.items())]), extra={"event": event, "facts": facts})
+
+
+def _fact(fact: tuple[str, Any]) -> str:
+    name, text = fact[0], str(fact[1])
+    return f"{name}={text if text.isprintable() and ' ' not in text else repr(text)}"
+
+
+def emit_started(run: LedgerRun) -> None:
+    if LOG.isEnabledFor(logging.INFO):
+        late = round(((run.started_at or run.scheduled_for) - run.scheduled_for).total_seconds(), 3)
+        emit("run.started", job=run.job, run=run.id, attempt=run.attempt, trigger=run.trigger, late_seconds=late)
+
+
+def emit_ended(run: LedgerRun) -> None:
+    level = logging.WARNING if run.status in FAILURES else logging.INFO
+    if LOG.isEnabledFor(level):
+        took = run.started_at and run.finished_at and round((run.finished_at - run.started_at).total_seconds(), 3)
+        emit(
+            f"run.{run.status}",
+            level,
+            job=run.job,
+            run=run.id,
+            reason=run.reason,
+            count=run.count if run.count > 1 else None,
+            seconds=took,
+            model=run.model,
+            error=run.error and run.error[:300],
+        )
+
+
+def emit_endings(endings: Iterable[Ending]) -> None:
+    for ending in endings:
+        emit_ended(ending.run)
+        if retry := ending.retry:
+            emit("run.retrying", job=retry.job, run=retry.id, attempt=retry.attempt, at=iso(retry.not_before))
+        if ending.paused_job:
+            emit("job.paused", logging.WARNING, job=ending.run.job, reason="failures")

@@ -1,0 +1,141 @@
+"""Runs claimed work in this process, holds it to its timeout, and keeps its result until it is stored."""
+
+import asyncio
+import traceback
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from datetime import datetime, timedelta
+
+from wakeful.engine.parts import Parts
+from wakeful.errors import InvalidInput
+from wakeful.model.context import RunContext, RunFailed
+from wakeful.model.definition import decode
+from wakeful.model.job import timeout_of
+from wakeful.model.output import storable
+from wakeful.model.run import LedgerRun, Outcome, Report, Status
+from wakeful.schedules.durations import format_duration
+from wakeful.system.processes import KILL_TIME
+
+# A command is killed once it has had its time to settle, and its runner needs a little longer to see it go.
+KILL_ALLOWANCE = KILL_TIME + timedelta(seconds=2)
+
+
+@dataclass(slots=True)
+class Work:
+    run: LedgerRun
+    context: RunContext
+    task: "asyncio.Task[Outcome] | None" = None
+    timer: asyncio.TimerHandle | None = None
+    allowance: timedelta = timedelta()
+    # How it is to be recorded, once it has been told to stop.
+    stopped_as: Outcome | None = None
+    outcome: Outcome | None = None
+    finished_at: datetime | None = None
+    has_news: bool = False
+
+
+class Executor:
+    def __init__(self, parts: Parts, on_news: Callable[[], None]) -> None:
+        self._parts = parts
+        self._on_news = on_news
+        self._loop = asyncio.get_running_loop()
+        # A run holds its slot until its result is stored.
+        self.work: dict[str, Work] = {}
+        self.abandoned: set[asyncio.Task[Outcome]] = set()
+
+    def start(self, run: LedgerRun) -> None:
+        context = RunContext(run, self._parts.settings, lambda: self._progressed(work))
+        work = self.work[run.id] = Work(run, context)
+        work.task = self._loop.create_task(self._carry_out(work), name=f"wakeful-run-{run.id}")
+        work.task.add_done_callback(lambda task: self._ended(work, task))
+
+    def stop(self, work: Work, outcome: Outcome) -> None:
+        if work.outcome or work.stopped_as or not work.task:
+            return
+        work.stopped_as = outcome
+        work.context._stop.set()
+        work.task.cancel()
+        self._set_timer(work, work.context._settings.engine.settle + work.allowance, lambda: self._abandon(work))
+
+    def take_news(self) -> list[Report]:
+        reports = []
+        for work in self.work.values():
+            if work.has_news or work.outcome:
+                work.has_news = False
+                reports.append(Report(work.run, work.context._progress(), work.outcome, work.finished_at))
+        return reports
+
+    def settle_news(self, reports: list[Report], *, stored: bool) -> None:
+        for report in reports:
+            work = self.work[report.run.id]
+            if not stored:
+                work.has_news = True
+            elif report.outcome:
+                del self.work[report.run.id]
+            else:
+                work.context._transcript.mark_stored(len(report.progress.log))
+
+    async def _carry_out(self, work: Work) -> Outcome:
+        try:
+            job = decode(work.run.snapshot or "")
+        except InvalidInput as error:
+            return Outcome(Status.FAILED, "unreadable", error=str(error))
+        timeout = timeout_of(job)
+        work.allowance = KILL_ALLOWANCE if job.action.kind == "command" else timedelta()
+        self._set_timer(work, timeout, lambda: self.stop(work, _timed_out(timeout)))
+        try:
+            return Outcome(Status.OK, output=await self._parts.runners[job.action.kind].run(job, work.context))
+        except RunFailed as fault:
+            return Outcome(Status.FAILED, fault.reason, None, str(fault), fault.passing, fault.retry_after)
+        except asyncio.CancelledError:
+            raise
+        except BaseException as error:  # A job that calls sys.exit() fails; it does not end the engine.
+            work.context.log("".join(traceback.format_exception(error)), kind="stderr")
+            return Outcome(Status.FAILED, "error", error="".join(traceback.format_exception_only(error)).strip())
+
+    def _ended(self, work: Work, task: "asyncio.Task[Outcome]") -> None:
+        self.abandoned.discard(task)
+        own = Outcome(Status.FAILED, "error", error="its task was cancelled") if task.cancelled() else task.result()
+        self._conclude(work, replace(work.stopped_as, output=own.output) if work.stopped_as else own)
+
+    def _abandon(self, work: Work) -> None:
+        assert work.task
+        assert work.stopped_as
+        self.abandoned.add(work.task)
+        work.context._abandoned = True
+        self._conclude(work, work.stopped_as)
+
+    def _conclude(self, work: Work, outcome: Outcome) -> None:
+        if work.outcome:
+            return
+        if work.timer:
+            work.timer.cancel()
+        context = work.context
+        output, error = outcome.output, outcome.error
+        if context._abandoned:
+            error = "; ".join(filter(None, [error, "it did not stop when told to, and was abandoned"]))
+        # What a command printed is within bounds already.
+        output = str(context._printed) if context._printed else output and storable(str(output))
+        context._transcript.close()
+        work.outcome = replace(outcome, output=output, error=error and storable(error), abandoned=context._abandoned)
+        work.finished_at = self._parts.now()
+        self._on_news()
+
+    def _progressed(self, work: Work) -> None:
+        """Called from any thread, which may have outlived the loop."""
+        if not work.has_news:
+            work.has_news = True
+            with suppress(RuntimeError):
+                self._loop.call_soon_threadsafe(self._on_news)
+
+    def _set_timer(self, work: Work, delay: timedelta, action: Callable[[], None]) -> None:
+        if work.timer:
+            work.timer.cancel()
+        work.timer = self._loop.call_later(delay.total_seconds(), action)
+
+
+def _timed_out(timeout: timedelta) -> Outcome:
+    return Outcome(
+        Status.TIMED_OUT, "timeout", error=f"it ran for longer than its timeout of {format_duration(timeout)}"
+    )

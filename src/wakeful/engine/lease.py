@@ -1,0 +1,94 @@
+import asyncio
+import logging
+from collections.abc import Callable
+from datetime import timedelta
+
+from wakeful.engine.events import emit, emit_endings
+from wakeful.engine.executor import Executor
+from wakeful.engine.parts import Parts
+from wakeful.engine.service import Service
+from wakeful.ledger.reap import retire
+from wakeful.model.generation import Generation
+from wakeful.model.ids import new_id
+from wakeful.model.run import Outcome, Status
+from wakeful.store import Transaction
+
+RENEWALS_PER_LEASE = 3
+
+
+class Lease(Service):
+    """Begins this engine's generations, keeps them alive, and closes an old one once its runs are stored."""
+
+    def __init__(self, parts: Parts, executor: Executor, on_new_generation: Callable[[], None]) -> None:
+        super().__init__(parts)
+        self._executor = executor
+        self._generations: list[Generation] = []
+        self._on_new_generation = on_new_generation
+        # The generation that new runs are stamped with.
+        self.current: str | None = None
+        self.attempted = asyncio.Event()
+
+    def begin_anew(self) -> None:
+        self.current = None
+        self.wake()
+
+    @property
+    def has_old_generations(self) -> bool:
+        return len(self._generations) > 1
+
+    async def run_once(self) -> timedelta:
+        try:
+            for generation in list(self._generations):
+                await self._renew(generation)
+            if self.current is None:
+                await self._begin()
+        finally:
+            self.attempted.set()
+        in_use = {self.current, *(work.run.generation for work in self._executor.work.values())}
+        for generation in self._generations[:-1]:
+            if generation.id not in in_use:
+                await self._retire(generation)
+        return self._parts.settings.engine.lease / RENEWALS_PER_LEASE
+
+    async def close(self) -> None:
+        for generation in list(self._generations):
+            await self._retire(generation)
+
+    async def _begin(self) -> None:
+        parts, now = self._parts, self._parts.now()
+        engine = parts.settings.engine
+        generation = Generation(
+            id=new_id(),
+            queue=parts.queue,
+            machine=parts.machine.name,
+            process=parts.machine.own_process(),
+            started_at=now,
+            renewed_at=now,
+            expires_at=now + engine.lease,
+            concurrency=engine.concurrency,
+            agent_concurrency=engine.agent_concurrency,
+        )
+        # Noted first, so that it is closed later even if the write succeeds without our hearing of it.
+        self._generations.append(generation)
+        await parts.write(lambda tx: tx.generations.insert(generation))
+        self.current = generation.id
+        self._on_new_generation()
+        emit("engine.started", generation=generation.id, pid=generation.process.pid, store=parts.store.location)
+
+    async def _renew(self, generation: Generation) -> None:
+        def renew(tx: Transaction) -> bool:
+            return tx.generations.renew(generation.id, tx.now, self._parts.settings.engine.lease)
+
+        if await self._parts.write(renew):
+            return
+        self._generations.remove(generation)
+        if self.current == generation.id:
+            emit("engine.reaped", logging.WARNING, generation=generation.id)
+            self.current = None
+        for work in list(self._executor.work.values()):
+            if work.run.generation == generation.id:
+                self._executor.stop(work, Outcome(Status.INTERRUPTED, "crash"))
+
+    async def _retire(self, generation: Generation) -> None:
+        emit_endings(await self._parts.write(retire, generation))
+        self._generations.remove(generation)

@@ -1,0 +1,76 @@
+"""The one loop that runs every service, with its sleeping, its back-off and its error handling."""
+
+import asyncio
+import logging
+import traceback
+from abc import ABC, abstractmethod
+from datetime import timedelta
+from typing import ClassVar
+
+from wakeful.engine.events import emit
+from wakeful.engine.parts import Parts
+from wakeful.errors import StoreError
+from wakeful.store import Topic
+
+AT_ONCE = timedelta()
+FIRST_BACK_OFF = 0.1
+LONGEST_BACK_OFF = 2.0
+
+
+class Service(ABC):
+    # The changes in the store that it wakes for.
+    topics: ClassVar[tuple[Topic, ...]] = ()
+
+    def __init__(self, parts: Parts) -> None:
+        self._parts = parts
+        self._woken = asyncio.Event()
+        self._stopping = False
+        self.fault: str | None = None
+
+    @abstractmethod
+    async def run_once(self) -> timedelta | None:
+        """Does one pass, and says how soon the next is wanted, if at any particular time."""
+
+    def wake(self) -> None:
+        self._woken.set()
+
+    def stop(self) -> None:
+        """Lets the pass under way end, since a claim cut short would leave runs that nobody starts."""
+        self._stopping = True
+        self.wake()
+
+    async def keep_running(self) -> None:
+        back_off = FIRST_BACK_OFF
+        while not self._stopping:
+            self._woken.clear()
+            try:
+                wanted = await self.run_once()
+            except Exception as error:
+                self.report(error)
+                await asyncio.sleep(back_off)
+                back_off = min(back_off * 2, LONGEST_BACK_OFF)
+                continue
+            back_off = FIRST_BACK_OFF
+            self.report(None)
+            if wanted != AT_ONCE:
+                await self._sleep(self._parts.store.clock.nap(wanted))
+
+    def report(self, error: Exception | None) -> None:
+        """Tells of a fault once, however long it lasts, and of its end."""
+        service, before, self.fault = type(self).__name__.lower(), self.fault, str(error) if error else None
+        if self.fault == before:
+            return
+        if error is None:
+            emit("engine.recovered", logging.WARNING, service=service)
+        elif isinstance(error, StoreError):
+            emit("store.unavailable", logging.ERROR, service=service, error=str(error))
+        else:
+            emit("engine.error", logging.ERROR, service=service, error="".join(traceback.format_exception(error)))
+
+    async def _sleep(self, seconds: float | None) -> None:
+        timer = None if seconds is None else asyncio.get_running_loop().call_later(seconds, self.wake)
+        try:
+            await self._woken.wait()
+        finally:
+            if timer:
+                timer.cancel()

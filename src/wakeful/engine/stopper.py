@@ -1,0 +1,26 @@
+from wakeful.engine.executor import Executor
+from wakeful.engine.parts import Parts
+from wakeful.engine.service import Service
+from wakeful.model.run import Outcome, Status
+from wakeful.store import Topic
+
+
+class Stopper(Service):
+    """Stops the runs of this engine that some process has asked to be stopped."""
+
+    topics = (Topic.STOPS,)
+
+    def __init__(self, parts: Parts, executor: Executor) -> None:
+        super().__init__(parts)
+        self._executor = executor
+        # A request can arrive between a run's claim and its start here.
+        self.requests: dict[str, str] = {}
+
+    async def run_once(self) -> None:
+        self.requests = await self._parts.read(lambda tx: tx.runs.stop_requests())
+        self.apply()
+
+    def apply(self) -> None:
+        for run_id, reason in self.requests.items():
+            if work := self._executor.work.get(run_id):
+                self._executor.stop(work, Outcome(Status.CANCELLED, reason))

@@ -1,0 +1,80 @@
+import asyncio
+import logging
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+from wakeful.engine.events import emit, emit_ended
+from wakeful.engine.parts import Parts
+from wakeful.engine.service import AT_ONCE, Service
+from wakeful.ledger.batches import BATCH
+from wakeful.ledger.tick import Plan, pace, plan, tick
+from wakeful.model.record import JobRecord
+from wakeful.store import Topic, Transaction
+
+# Where the wall clock and elapsed time part by more than this, the machine slept or its clock was set.
+JUMP_SECONDS = 5
+REREAD_UNREADABLE_SECONDS = 60
+
+
+@dataclass(frozen=True, slots=True)
+class _Look:
+    plans: list[Plan]
+    unreadable: list[JobRecord]
+    more: bool
+    unpaced: bool
+    next_time: datetime | None
+
+
+class Ticker(Service):
+    """Queues what is due, and gives what was missed its turn."""
+
+    topics = (Topic.SCHEDULES,)
+
+    def __init__(self, parts: Parts, on_turns_given: Callable[[], None]) -> None:
+        super().__init__(parts)
+        self._on_turns_given = on_turns_given
+        # Jobs that cannot be read stay as they are in the store, so each is set aside here, with when and why.
+        self._unreadable: dict[str, tuple[float, str | None]] = {}
+        self._clock_difference: float | None = None
+        self._was_away = True
+
+    def turns_are_stale(self) -> bool:
+        """After a start or a sleep, old turns have all passed, and would let every catch-up run start at once."""
+        difference = self._parts.now().timestamp() - asyncio.get_running_loop().time()
+        if self._clock_difference is None or abs(difference - self._clock_difference) > JUMP_SECONDS:
+            self._was_away = True
+            self.wake()
+        self._clock_difference = difference
+        return self._was_away
+
+    async def run_once(self) -> timedelta | None:
+        parts, elapsed = self._parts, asyncio.get_running_loop().time()
+        self.turns_are_stale()
+        set_aside = [id for id, (since, _) in self._unreadable.items() if elapsed - since < REREAD_UNREADABLE_SECONDS]
+        look = await parts.read(self._look, set_aside)
+        for record in look.unreadable:
+            if self._unreadable.get(record.id, (0, None))[1] != record.error:
+                emit("job.unreadable", logging.ERROR, job=record.name, error=record.error)
+            self._unreadable[record.id] = elapsed, record.error
+        if look.plans:
+            for run in await parts.write(tick, look.plans, parts.machine):
+                emit_ended(run)
+        if look.plans or look.more:
+            return AT_ONCE
+        if look.unpaced or self._was_away:
+            await parts.write(pace, parts.queue, parts.settings.catch_up, afresh=self._was_away)
+            self._was_away = False
+            self._on_turns_given()
+        return parts.until(look.next_time)
+
+    def _look(self, tx: Transaction, set_aside: list[str]) -> _Look:
+        queue = self._parts.queue
+        due = tx.jobs.due(queue, tx.now, BATCH, set_aside)
+        return _Look(
+            plans=[plan(record, tx.now) for record in reversed(due) if not record.error],
+            unreadable=[record for record in due if record.error],
+            more=len(due) == BATCH,
+            unpaced=tx.runs.any_unpaced(queue),
+            next_time=tx.jobs.next_time(queue, tx.now),
+        )

@@ -1,0 +1,1 @@
+"""Reads the ledger and says how things stand: status, why and doctor."""

@@ -1,0 +1,153 @@
+"""Looks for whatever would keep jobs from running."""
+
+import asyncio
+import shutil
+import stat
+from collections.abc import Iterator
+from contextlib import closing
+from dataclasses import dataclass
+from datetime import timedelta
+from pathlib import Path
+from typing import Literal
+
+from wakeful.errors import WakefulError, quoted
+from wakeful.insight.finding import command_on
+from wakeful.insight.status import NO_ENGINE, overview
+from wakeful.ledger.batches import BATCH
+from wakeful.model.actions import Prompt
+from wakeful.model.context import require_folder
+from wakeful.model.home import config_path, load_settings
+from wakeful.model.job import Job
+from wakeful.model.record import DEFAULT_QUEUE, JobRecord
+from wakeful.model.settings import Settings
+from wakeful.runners.prompt import PromptRunner
+from wakeful.schedules import Every
+from wakeful.schedules.zones import find_zone, zone_name
+from wakeful.store import Store
+from wakeful.system.clock import Clock
+from wakeful.system.machine import Machine
+
+LOW_DISK = 100 * 1024 * 1024
+# A busy engine may be a moment behind, and one that just woke with its laptop a little more.
+TOO_LATE = timedelta(seconds=15)
+CLOCK_FAULT = timedelta(minutes=5)
+MOST_JOBS_NAMED = 20
+
+
+@dataclass(frozen=True)
+class Check:
+    subject: str
+    verdict: Literal["ok", "warning", "fault"]
+    text: str
+
+
+def examine(location: str) -> Iterator[Check]:
+    """Goes on past a fault wherever it can, so it opens the config and the store itself."""
+    settings = None
+    try:
+        settings = load_settings(None)
+        yield Check(
+            "config", "ok", str(config_path()) + ("" if config_path().exists() else " is absent: defaults apply")
+        )
+    except WakefulError as error:
+        yield Check("config", "fault", str(error))
+    try:
+        find_zone("America/New_York")
+        yield Check("zones", "ok", f"zone data is present, and this machine is in {zone_name(None)}")
+    except WakefulError as error:
+        yield Check("zones", "fault", str(error))
+    try:
+        with closing(Store(location, Clock())) as store:
+            yield from _store(store)
+            yield from _engines(store)
+            prompts: dict[object, Job] = {}
+            yield from _jobs(store, prompts)
+            if settings:
+                yield from asyncio.run(_agents(store, settings, list(prompts.values())))
+    except WakefulError as error:
+        yield Check("store", "fault", str(error))
+
+
+def _store(store: Store) -> Iterator[Check]:
+    store.check()
+    with store.write() as tx:
+        tx.cooldowns.end("")
+    yield Check("store", "ok", f"{store.location} is whole and writable")
+    if (path := Path(store.location)).exists():
+        if stat.S_IMODE(path.stat().st_mode) & 0o077:
+            yield Check("store", "warning", f"others can read it. Run `chmod 600 {path}`.")
+        if (free := shutil.disk_usage(path).free) < LOW_DISK:
+            yield Check(
+                "store", "warning" if free else "fault", f"its disk has {free // 2**20} MiB left. Free some space."
+            )
+
+
+def _engines(store: Store) -> Iterator[Check]:
+    with store.read() as tx:
+        state = overview(tx, Machine())
+        overdue = tx.jobs.count_due(DEFAULT_QUEUE, tx.now - TOO_LATE) if state.alive else state.overdue
+    for engine in state.engines:
+        if engine.responsive:
+            yield Check("engines", "ok", f"{engine.process} is serving")
+        else:
+            yield Check("engines", "fault", f"{engine.process} has let its lease run out. Let it go on, or restart it.")
+    if not state.engines:
+        yield Check(
+            "engines", "fault" if state.next_run_at or overdue or state.runs["queued"] else "warning", NO_ENGINE
+        )
+    if overdue:
+        yield Check("jobs", "fault", f"{overdue} overdue. `wakeful list` names them.")
+
+
+def _jobs(store: Store, prompts: dict[object, Job]) -> Iterator[Check]:
+    """Also gathers one prompt job for each way of reaching a model."""
+    checks: list[Check] = []
+    count, last = 0, ""
+    while True:
+        with store.read() as tx:
+            page = tx.jobs.page(last, BATCH)
+        if not page:
+            break
+        count, last = count + len(page), page[-1].id
+        for record in page:
+            checks += _job(record, store)
+            if record.enabled and not record.error and isinstance(action := record.action, Prompt):
+                prompts.setdefault((action.agent, action.model), record.definition)
+    checks.sort(key=lambda check: check.verdict)
+    yield from checks[:MOST_JOBS_NAMED] or [Check("jobs", "ok", f"all {count} can be read")]
+    if len(checks) > MOST_JOBS_NAMED:
+        yield Check("jobs", "warning", f"{len(checks) - MOST_JOBS_NAMED} more are not named here")
+
+
+def _job(record: JobRecord, store: Store) -> Iterator[Check]:
+    name, why = quoted(record.name), f"`{command_on(record, 'why')}` says more."
+    if record.error:
+        yield Check("jobs", "fault", f"{name} is unreadable. {why}")
+    elif record.reason == "failures":
+        yield Check("jobs", "warning", f"{name} was paused by its failures. {why}")
+    elif record.enabled:
+        if record.failures:
+            yield Check("jobs", "warning", f"{name} has failed {record.failures} in a row. {why}")
+        if record._cursor > store.clock.now() + CLOCK_FAULT:
+            yield Check("jobs", "fault", f"{name} is ahead of the clock, which has gone back. {why}")
+        try:
+            require_folder(record.definition.cwd)
+        except WakefulError as error:
+            yield Check("jobs", "fault", f"{name}: {error}")
+
+
+async def _agents(store: Store, settings: Settings, jobs: list[Job]) -> list[Check]:
+    subjects = {f"job {quoted(job.name)}": job for job in jobs} | {
+        f"agent {quoted(name)}": Job("preflight", Every("1h", tz="UTC"), Prompt("preflight", agent=name))
+        for name in settings.agents
+    }
+    runner, checks = PromptRunner(store), []
+    try:
+        for subject, job in subjects.items():
+            try:
+                checks.append(Check("agents", "ok", f"{subject} can use {await runner.preflight(job, settings)}"))
+            except WakefulError as error:
+                checks.append(Check("agents", "fault", f"{subject}: {error}"))
+    finally:
+        await runner.close()
+    return checks

@@ -1,0 +1,65 @@
+"""Words for how a run ended. Each reason that the ledger can give has its line here."""
+
+from wakeful.insight.finding import Finding, command_on
+from wakeful.model.job import timeout_of
+from wakeful.model.record import JobRecord
+from wakeful.model.run import Run, Status
+from wakeful.schedules.durations import format_duration, roughly
+
+_CANCELLED = {
+    "user": "on a user's order",
+    "removed": "because the job was removed",
+    "replaced": "to make way for a newer run, as --overlap replace asks",
+    "restart": "because its scheduler was restarted in place",
+    "host_gone": "because the process that was to run it had gone",
+}
+# Reason to its words, and the verb and options of the command that mends it.
+_SKIPPED = {
+    "overlap": ("the run before was still running", "edit", "--overlap queue"),
+    "superseded": ("a newer occurrence took its place before it started", "edit", "--missed all"),
+    "paused": ("the job was paused before it started", "run", ""),
+    "times": ("the job had had all its runs", None, ""),
+    "answered": ("the attempt before handed in its answer after all", None, ""),
+}
+
+
+def what_happened(record: JobRecord, run: Run) -> Finding:
+    """The text goes on from a subject such as "The occurrence of Mon 28 Dec 09:00"."""
+    job, logs, was = record.definition, f"wakeful logs {run.id}", "was" if run.count == 1 else "were"
+    code = run.reason if run.status == Status.SKIPPED and run.reason else str(run.status)
+    attempt = f" at attempt {run.attempt}" if run.attempt > 1 else ""
+    match run.status:
+        case Status.OK:
+            assert run.started_at
+            assert run.finished_at
+            late = run.started_at - run.scheduled_for
+            start = f"{roughly(late)} late" if late.total_seconds() >= 2 else "on time"
+            return Finding(
+                code, f"ran {start}{attempt}, and ended ok after {roughly(run.finished_at - run.started_at)}.", logs
+            )
+        case Status.FAILED:
+            return Finding(code, f"failed{attempt}: {run.error}", logs)
+        case Status.TIMED_OUT:
+            longer = command_on(record, "edit", f"--timeout {format_duration(timeout_of(job) * 2)}")
+            return Finding(code, f"timed out{attempt}: {run.error}.", longer)
+        case Status.INTERRUPTED:
+            text = f"was interrupted{attempt}: {run.error}. It may have done part of its work."
+            retry = command_on(record, "edit", "--on-interrupt retry")
+            return Finding(code, text, retry if job.on_interrupt == "record" else logs)
+        case Status.CANCELLED:
+            return Finding(code, f"was cancelled {_CANCELLED.get(run.reason or '', f'({run.reason})')}.")
+        case Status.MISSED:
+            policy = {
+                "once": f"runs only the latest, if it is under {format_duration(job.missed_window)} old",
+                "skip": "runs none",
+                "all": "runs the latest 100",
+            }[job.missed]
+            text = (
+                f"{was} missed: no scheduler was awake within the grace of {format_duration(job.grace)}. "
+                f"Of missed occurrences, this job {policy} (--missed {job.missed})."
+            )
+            return Finding(code, text, command_on(record, "run"))
+        case Status.SKIPPED:
+            because, verb, options = _SKIPPED.get(code, (f"of the rule {code}", None, ""))
+            return Finding(code, f"{was} skipped because {because}.", verb and command_on(record, verb, options))
+    return Finding(code, f"is {run.status}{attempt}.", f"{logs} --follow")

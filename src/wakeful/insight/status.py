@@ -1,0 +1,68 @@
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+from wakeful.model.generation import Generation
+from wakeful.model.record import DEFAULT_QUEUE, OVERDUE_AFTER, JobState
+from wakeful.schedules.moments import iso
+from wakeful.store import Transaction
+from wakeful.system.machine import Machine
+
+MOST_FAILING = 10
+NO_ENGINE = "no scheduler is running, so nothing will start. Run `wakeful serve`."
+
+
+@dataclass(frozen=True)
+class EngineStatus:
+    process: str
+    pid: int
+    started_at: datetime
+    renewed_at: datetime
+    # False where the process exists but has let its lease run out: it is stopped, asleep or stuck.
+    responsive: bool
+
+
+@dataclass(frozen=True)
+class Overview:
+    """The store at a glance."""
+
+    engines: list[EngineStatus]
+    jobs: dict[str, int]
+    runs: dict[str, int]
+    overdue: int
+    next_run_at: datetime | None
+    # Job name to failures in a row, for the worst few.
+    failing: dict[str, int]
+
+    @property
+    def alive(self) -> bool:
+        return any(engine.responsive for engine in self.engines)
+
+    def to_json(self) -> dict[str, Any]:
+        engines = [vars(e) | {"started_at": iso(e.started_at), "renewed_at": iso(e.renewed_at)} for e in self.engines]
+        return vars(self) | {"alive": self.alive, "engines": engines, "next_run_at": iso(self.next_run_at)}
+
+
+def serving(tx: Transaction, machine: Machine, queue: str = DEFAULT_QUEUE) -> list[Generation]:
+    """The newest generation of each live process that works for a queue."""
+    alive = (g for g in tx.generations.all() if g.queue == queue and g.is_alive(machine, tx.now))
+    return list({(g.machine, g.process): g for g in alive}.values())
+
+
+def is_served(tx: Transaction, machine: Machine) -> bool:
+    return any(generation.expires_at >= tx.now for generation in serving(tx, machine))
+
+
+def overview(tx: Transaction, machine: Machine) -> Overview:
+    counts = tx.jobs.count_by_state()
+    return Overview(
+        engines=[
+            EngineStatus(g.label, g.process.pid, g.started_at, g.renewed_at, g.expires_at >= tx.now)
+            for g in serving(tx, machine)
+        ],
+        jobs={str(state): counts.get(state, 0) for state in JobState if state != JobState.REMOVED},
+        runs=tx.runs.count_open(),
+        overdue=tx.jobs.count_due(DEFAULT_QUEUE, tx.now - OVERDUE_AFTER),
+        next_run_at=tx.jobs.next_time(DEFAULT_QUEUE, tx.now),
+        failing={record.name: record.failures for record in tx.jobs.failing(MOST_FAILING)},
+    )

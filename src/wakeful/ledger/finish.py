@@ -1,0 +1,99 @@
+"""Finish: writes how runs ended, together with all that follows from it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+
+from wakeful.ledger.jobs import halt
+from wakeful.ledger.rows import never_started, queued_run
+from wakeful.model.record import JobRecord, JobState, timeline_of
+from wakeful.model.run import FAILURES, SCHEDULE, LedgerRun, Outcome, Report, Status
+from wakeful.rules.overlap import keeps_every_occurrence
+from wakeful.rules.retry import plan_retry
+from wakeful.store import Transaction
+
+
+@dataclass(frozen=True, slots=True)
+class Ending:
+    run: LedgerRun
+    retry: LedgerRun | None = None
+    paused_job: bool = False
+
+
+def finish(tx: Transaction, reports: Sequence[Report]) -> list[Ending]:
+    """Stores what an engine has to say of its runs. It is harmless to say it twice."""
+    records = tx.jobs.lock({report.run.job_id for report in reports})
+    stored = tx.runs.get([report.run.id for report in reports])
+    reports = [report for report in reports if report.run.id in stored]
+    tx.logs.append({report.run.id: report.progress.log for report in reports})
+    endings, unfinished = [], []
+    for report in reports:
+        run, progress = stored[report.run.id], report.progress
+        # What a run has spent is true whoever holds it now.
+        run.model, run.usage, run.leader = progress.model, progress.usage, progress.leader
+        if report.outcome and _may_end(tx, run, report):
+            endings.append(end_run(tx, records[run.job_id], run, report.outcome, report.finished_at or tx.now))
+        else:
+            unfinished.append(run)
+    tx.runs.save_progress(unfinished)
+    write_endings(tx, endings, records)
+    return endings
+
+
+def _may_end(tx: Transaction, run: LedgerRun, report: Report) -> bool:
+    """The fence: a reaped engine may hand in an answer, and only while no other attempt has taken its place."""
+    if run.status == Status.RUNNING:
+        return run.generation == report.run.generation
+    if run.status != Status.INTERRUPTED or not report.outcome or report.outcome.status != Status.OK:
+        return False
+    later = [attempt for attempt in tx.runs.attempts(run) if attempt.attempt > run.attempt]
+    if any(attempt.started_at for attempt in later):
+        return False
+    waiting = [attempt for attempt in later if attempt.status == Status.QUEUED]
+    tx.runs.save_endings(never_started(waiting, Status.SKIPPED, "answered", tx.now))
+    return True
+
+
+def end_run(tx: Transaction, record: JobRecord, run: LedgerRun, outcome: Outcome, when: datetime) -> Ending:
+    """Changes the run and its locked job in memory. `write_endings` must follow."""
+    run.status, run.reason, run.output, run.error = outcome.status, outcome.reason, outcome.output, outcome.error
+    run.finished_at = when
+    record.last_status = str(run.status)
+    if run.status == Status.OK:
+        record.failures = 0
+    if run.status not in FAILURES:
+        return Ending(run)
+    if retry := _retry(tx, record, run, outcome):
+        return Ending(run, retry)
+    # An occurrence has failed only once its last attempt has.
+    record.failures += 1
+    limit = None if record.error else record.definition.pause_after
+    if limit and record.failures >= limit and record.enabled:
+        halt(tx, record, "failures")
+        return Ending(run, paused_job=True)
+    return Ending(run)
+
+
+def write_endings(tx: Transaction, endings: Sequence[Ending], records: dict[str, JobRecord]) -> None:
+    tx.runs.save_endings([ending.run for ending in endings])
+    tx.runs.insert([ending.retry for ending in endings if ending.retry])
+    tx.jobs.save_progress([records[job_id] for job_id in {ending.run.job_id: None for ending in endings}])
+
+
+def _retry(tx: Transaction, record: JobRecord, run: LedgerRun, outcome: Outcome) -> LedgerRun | None:
+    scheduled = run.trigger == SCHEDULE
+    if record.error or run.stop_reason or record.state == JobState.REMOVED:
+        return None
+    if scheduled and record.state == JobState.PAUSED:
+        return None
+    job = record.definition
+    # A job that has had its `times` has no next run, but its retries still keep within the schedule's step.
+    next_occurrence = record.next_run_at or (timeline_of(record, job).nth(1) if record.reason == "times" else None)
+    when = plan_retry(job, run.attempt, outcome, tx.now, next_occurrence)
+    if when is None:
+        return None
+    if scheduled and not keeps_every_occurrence(job):
+        others = tx.runs.open_of([record.id])[record.id]
+        if any((other.ordinal or 0) > (run.ordinal or 0) for other in others):
+            return None
+    return queued_run(record, run.trigger, run.scheduled_for, when, ordinal=run.ordinal, attempt=run.attempt + 1)

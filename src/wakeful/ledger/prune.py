@@ -1,0 +1,31 @@
+"""Prune: forgets old history. The counters that rules read are on the job, so it changes no decision."""
+
+from collections import Counter
+from collections.abc import Collection
+
+from wakeful.ledger.batches import BATCH
+from wakeful.model.settings import HistorySettings
+from wakeful.store import Transaction
+
+
+def prunable(tx: Transaction, limits: HistorySettings) -> list[int]:
+    """Up to a batch of runs that are too old, or too far down their job's history."""
+    found = tx.runs.ended_before(tx.now - limits.max_age, BATCH)
+    for job_id in tx.runs.jobs_with_more_than(limits.max_runs) if len(found) < BATCH else ():
+        if len(found) < BATCH:
+            found += tx.runs.beyond_newest(job_id, limits.max_runs, BATCH - len(found))
+    return found
+
+
+def prune(tx: Transaction, seqs: Collection[int], limits: HistorySettings) -> int:
+    """Gives the number of runs and jobs that went."""
+    deleted = tx.runs.delete_ended(seqs)
+    tx.logs.delete([run_id for run_id, _, _ in deleted])
+    occurrences: Counter[str] = Counter()
+    for _, job_id, count in deleted:
+        occurrences[job_id] += count
+    records = tx.jobs.lock(occurrences).values()
+    for record in records:
+        record.pruned += occurrences[record.id]
+    tx.jobs.save_progress(records)
+    return len(deleted) + tx.jobs.delete_forgotten(tx.now - limits.max_age, BATCH)

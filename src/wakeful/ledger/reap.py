@@ -1,0 +1,64 @@
+"""Reap: closes a generation, and ends whatever it leaves unfinished."""
+
+from collections.abc import Sequence
+from datetime import timedelta
+
+from wakeful.ledger.batches import batches
+from wakeful.ledger.finish import Ending, end_run, write_endings
+from wakeful.ledger.jobs import remove
+from wakeful.ledger.rows import never_started
+from wakeful.model.generation import Generation
+from wakeful.model.record import PRIVATE
+from wakeful.model.run import LedgerRun, Outcome, Status
+from wakeful.store import Store, Transaction
+from wakeful.system.machine import Machine
+
+
+def reap(store: Store, machine: Machine, generation: Generation, settle: timedelta) -> list[Ending] | None:
+    """Blocks while orphans are stopped, which comes first so that no retry can overlap one.
+
+    None if the generation has renewed its lease since it was read, or is gone already.
+    """
+    if generation.machine == machine.name:
+        with store.read() as tx:
+            running = tx.runs.running(generation.id)
+        if running:
+            machine.stop_orphans([run.id for run in running], [run.leader for run in running if run.leader], settle)
+    with store.write() as tx:
+        if not tx.generations.delete(generation.id, at_beat=generation.beat):
+            return None
+        return _clear_up(tx, generation, "crash", f"its engine ({generation.label}) died or stopped responding")
+
+
+def retire(tx: Transaction, generation: Generation) -> list[Ending]:
+    """An engine closes its own generation."""
+    tx.generations.delete(generation.id)
+    return _clear_up(tx, generation, "shutdown", "its engine stopped")
+
+
+def _clear_up(tx: Transaction, generation: Generation, reason: str, error: str) -> list[Ending]:
+    endings = interrupt(tx, tx.runs.running(generation.id), reason, error)
+    queue = generation.queue
+    if queue.startswith(PRIVATE) and all(other.queue != queue for other in tx.generations.all()):
+        for runs in tx.runs.open_of(tx.runs.jobs_with_open_runs(queue)).values():
+            left = [run for run in runs if run.queue == queue and run.status == Status.QUEUED]
+            tx.runs.save_endings(never_started(left, Status.CANCELLED, "host_gone", tx.now))
+        for record in tx.jobs.lock(tx.jobs.ids(queue=queue)).values():
+            remove(tx, record)
+    return endings
+
+
+def interrupt(tx: Transaction, running: Sequence[LedgerRun], reason: str, error: str) -> list[Ending]:
+    endings = []
+    for runs in batches(running):
+        records = tx.jobs.lock({run.job_id for run in runs})
+        batch = [end_run(tx, records[run.job_id], run, _outcome(run, reason, error), tx.now) for run in runs]
+        write_endings(tx, batch, records)
+        endings += batch
+    return endings
+
+
+def _outcome(run: LedgerRun, reason: str, error: str) -> Outcome:
+    if run.stop_reason:
+        return Outcome(Status.CANCELLED, run.stop_reason)
+    return Outcome(Status.INTERRUPTED, reason, error=error)

@@ -1,0 +1,46 @@
+"""Makes and ends rows of the ledger, in memory."""
+
+from collections.abc import Iterable
+from datetime import datetime
+
+from wakeful.model.actions import Prompt
+from wakeful.model.ids import new_id
+from wakeful.model.record import JobRecord
+from wakeful.model.run import LedgerRun, Status
+
+
+def queued_run(
+    record: JobRecord,
+    trigger: str,
+    scheduled_for: datetime,
+    not_before: datetime | None,
+    *,
+    ordinal: int | None = None,
+    attempt: int = 1,
+    catch_up: bool = False,
+    queue: str | None = None,
+) -> LedgerRun:
+    job = record.definition
+    return LedgerRun(
+        id=new_id(),
+        job=record.name,
+        job_id=record.id,
+        trigger=trigger,
+        ordinal=ordinal,
+        scheduled_for=scheduled_for,
+        attempt=attempt,
+        status=Status.QUEUED,
+        snapshot=record._definition,
+        queue=queue or record._queue,
+        agent=isinstance(job.action, Prompt),
+        catch_up=catch_up,
+        exclusive=catch_up or job.overlap != "allow",
+        not_before=not_before,
+    )
+
+
+def never_started(runs: Iterable[LedgerRun], status: Status, reason: str, now: datetime) -> list[LedgerRun]:
+    ended = list(runs)
+    for run in ended:
+        run.status, run.reason, run.finished_at = status, reason, now
+    return ended

@@ -1,0 +1,56 @@
+"""What a user does to runs."""
+
+from collections.abc import Iterable
+from datetime import timedelta
+
+from wakeful.errors import WakefulError
+from wakeful.ledger.batches import batches
+from wakeful.ledger.jobs import stop_runs
+from wakeful.ledger.reap import reap
+from wakeful.ledger.rows import never_started, queued_run
+from wakeful.ledger.tick import live_open_runs
+from wakeful.model.record import JobRecord
+from wakeful.model.run import MANUAL, OPEN, LedgerRun, Status
+from wakeful.rules.overlap import admit
+from wakeful.store import Store, Transaction
+from wakeful.system.machine import Machine
+
+
+def run_now(tx: Transaction, record: JobRecord, machine: Machine, queue: str | None = None) -> LedgerRun:
+    """Obeys the job's overlap policy, and leaves its schedule alone."""
+    admission = admit(record.definition, live_open_runs(tx, [record.id], machine).get(record.id, []), scheduled=False)
+    run = queued_run(record, MANUAL, tx.now, tx.now, queue=queue)
+    if admission.skip:
+        never_started([run], Status.SKIPPED, "overlap", tx.now)
+    tx.runs.ask_to_stop(admission.stops, "replaced")
+    tx.runs.insert([run])
+    return run
+
+
+def cancel(tx: Transaction, run: LedgerRun) -> LedgerRun:
+    tx.jobs.lock([run.job_id])
+    run = tx.runs.get([run.id])[run.id]
+    if run.status not in OPEN:
+        raise WakefulError(f"run {run.id} has already ended as {run.status}, so there is nothing to cancel")
+    stop_runs(tx, [run], "user")
+    return run
+
+
+def cancel_all(tx: Transaction) -> list[LedgerRun]:
+    cancelled = []
+    for job_ids in batches(tx.runs.jobs_with_open_runs()):
+        tx.jobs.lock(job_ids)
+        runs = [run for runs in tx.runs.open_of(job_ids).values() for run in runs]
+        stop_runs(tx, runs, "user")
+        cancelled += runs
+    return cancelled
+
+
+def reap_dead_owners(store: Store, machine: Machine, runs: Iterable[LedgerRun], settle: timedelta) -> None:
+    """A dead engine will not hear a cancel, and no other may be running to clear up after it."""
+    owners = {run.generation for run in runs}
+    with store.read() as tx:
+        here = [g for g in tx.generations.all() if g.id in owners and g.machine == machine.name]
+    for generation in here:
+        if not machine.is_alive(generation.process):
+            reap(store, machine, generation, settle)

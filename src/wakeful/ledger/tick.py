@@ -1,0 +1,138 @@
+"""Tick: turns due occurrences into rows, and moves each job's cursor past them."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+
+from wakeful.ledger.rows import never_started, queued_run
+from wakeful.model.ids import new_id
+from wakeful.model.record import JobRecord, JobState, set_state, timeline_of
+from wakeful.model.run import SCHEDULE, LedgerRun, Status
+from wakeful.model.settings import CatchUpSettings
+from wakeful.rules.missed import Due, Span, plan_due
+from wakeful.rules.overlap import admit
+from wakeful.rules.pace import plan_turns
+from wakeful.schedules.timeline import Timeline
+from wakeful.store import Transaction
+from wakeful.system.machine import Machine
+
+Plan = tuple[JobRecord, Due]
+
+
+def plan(record: JobRecord, now: datetime) -> Plan:
+    """Needs no lock."""
+    return record, plan_due(record.definition, timeline_of(record, record.definition), now)
+
+
+def tick(tx: Transaction, plans: Sequence[Plan], machine: Machine) -> list[LedgerRun]:
+    """Carries out the plans whose jobs nobody has touched since they were read, so a second ticker is harmless."""
+    unchanged = tx.jobs.lock_unchanged([record for record, _ in plans])
+    plans = [(record, due) for record, due in plans if record.id in unchanged]
+    passed_over = settle(tx, plans, live_open_runs(tx, unchanged, machine))
+    tx.jobs.save_progress([record for record, _ in plans])
+    return passed_over
+
+
+def settle(tx: Transaction, plans: Sequence[Plan], open_runs: Mapping[str, Sequence[LedgerRun]]) -> list[LedgerRun]:
+    """Writes the rows and moves the locked records on, for the caller to save. Gives the rows that will not run."""
+    rows = _Rows(tx)
+    for record, due in plans:
+        if due.missed:
+            rows.pass_over(record, due.missed, Status.MISSED, "late")
+        if due.superseded:
+            rows.pass_over(record, due.superseded, Status.SKIPPED, "superseded")
+        if due.to_run:
+            rows.queue(record, due, open_runs.get(record.id, []))
+        move_on(record, due.rest, due.next, tx.now)
+    return rows.write()
+
+
+def move_on(record: JobRecord, timeline: Timeline, next_time: datetime | None, now: datetime) -> None:
+    record._cursor, record.next_run_at = timeline.cursor, next_time
+    if next_time is None:
+        cut_off = timeline.until is not None and timeline.schedule.next_after(timeline.cursor) is not None
+        set_state(record, JobState.ENDED, "until" if cut_off else "done", now)
+
+
+def live_open_runs(tx: Transaction, job_ids: Collection[str], machine: Machine) -> dict[str, list[LedgerRun]]:
+    """Leaves out what a dead engine was running, which is about to be reaped and is no reason to skip anything."""
+    by_job = tx.runs.open_of(job_ids) if job_ids else {}
+    if not any(run.generation for runs in by_job.values() for run in runs):
+        return by_job
+    alive = {None, *(generation.id for generation in tx.generations.all() if generation.is_alive(machine, tx.now))}
+    return {job_id: [run for run in runs if run.generation in alive] for job_id, runs in by_job.items()}
+
+
+def pace(tx: Transaction, queue: str, settings: CatchUpSettings, *, afresh: bool) -> None:
+    """Gives catch-up runs their turns: those that have none, or after a start or a sleep all of them."""
+    for agents in (False, True):
+        job_ids = tx.runs.jobs_catching_up(queue, agent=agents, only_unpaced=not afresh)
+        tx.runs.give_turns(dict(zip(job_ids, plan_turns(settings, len(job_ids), tx.now, agents=agents), strict=True)))
+
+
+@dataclass
+class _Rows:
+    """Gathers a batch's rows, to write them together."""
+
+    tx: Transaction
+    new: list[LedgerRun] = field(default_factory=list)
+    grown: list[LedgerRun] = field(default_factory=list)
+    superseded: list[LedgerRun] = field(default_factory=list)
+    replaced: list[LedgerRun] = field(default_factory=list)
+
+    def pass_over(self, record: JobRecord, span: Span, status: Status, reason: str) -> None:
+        self.new.append(
+            LedgerRun(
+                id=new_id(),
+                job=record.name,
+                job_id=record.id,
+                trigger=SCHEDULE,
+                ordinal=record.occurrences + 1,
+                scheduled_for=span.last,
+                first_scheduled_for=span.first if span.size > 1 else None,
+                count=span.size,
+                status=status,
+                reason=reason,
+                finished_at=self.tx.now,
+            )
+        )
+        record.occurrences += span.size
+
+    def queue(self, record: JobRecord, due: Due, open_runs: Sequence[LedgerRun]) -> None:
+        admission = admit(record.definition, open_runs, scheduled=True, catch_up=due.catch_up)
+        if admission.skip:
+            self._skip(record, Span(due.to_run[0], due.to_run[-1], len(due.to_run)))
+            return
+        self.replaced += admission.stops
+        self.superseded += never_started(admission.supersedes, Status.SKIPPED, "superseded", self.tx.now)
+        catch_up = due.catch_up or admission.joins_backlog
+        for occurrence in due.to_run:
+            if due.catch_up:
+                place = None
+            elif admission.joins_backlog:
+                place = [run for run in open_runs if run.catch_up][-1].not_before
+            else:
+                place = min([occurrence, *(run.not_before for run in admission.supersedes if run.not_before)])
+            record.occurrences += 1
+            self.new.append(
+                queued_run(record, SCHEDULE, occurrence, place, ordinal=record.occurrences, catch_up=catch_up)
+            )
+
+    def _skip(self, record: JobRecord, span: Span) -> None:
+        """A job that hangs for hours leaves one row, and not one for each occurrence."""
+        last = self.tx.runs.last_occurrence(record.id)
+        if last and last.reason == "overlap" and (last.ordinal or 0) + last.count == record.occurrences + 1:
+            last.first_scheduled_for = last.first_scheduled_for or last.scheduled_for
+            last.scheduled_for, last.finished_at = span.last, self.tx.now
+            last.count += span.size
+            record.occurrences += span.size
+            self.grown.append(last)
+        else:
+            self.pass_over(record, span, Status.SKIPPED, "overlap")
+
+    def write(self) -> list[LedgerRun]:
+        self.tx.runs.save_endings(self.superseded)
+        self.tx.runs.save_spans(self.grown)
+        self.tx.runs.ask_to_stop(self.replaced, "replaced")
+        self.tx.runs.insert(self.new)
+        return [*self.superseded, *self.grown, *(run for run in self.new if run.status != Status.QUEUED)]

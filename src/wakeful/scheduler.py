@@ -1,0 +1,304 @@
+"""The one facade. It wires the parts together and hands each call on."""
+
+import os
+import weakref
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+from wakeful.errors import InvalidInput, StoreError, quoted
+from wakeful.insight.status import Overview, is_served, overview
+from wakeful.ledger import jobs, runs
+from wakeful.ledger.batches import batches
+from wakeful.ledger.follow import ended, endings, log_entries
+from wakeful.ledger.lookup import JobKey, RunKey, find_job, find_run, lock_job
+from wakeful.model.actions import Command, Prompt
+from wakeful.model.context import Runner
+from wakeful.model.home import Config, default_store, load_settings
+from wakeful.model.ids import new_id
+from wakeful.model.job import Job
+from wakeful.model.record import DEFAULT_QUEUE, PRIVATE, JobRecord, JobState
+from wakeful.model.run import OPEN, LogEntry, Run, Status
+from wakeful.model.settings import with_concurrency
+from wakeful.schedules.zones import utc
+from wakeful.store import Store
+from wakeful.system.clock import Clock
+from wakeful.system.machine import Machine
+
+# Managing jobs should not pay for loading the engine, so it is imported where it is started.
+if TYPE_CHECKING:
+    from wakeful.engine import Engine
+    from wakeful.engine.background import Background
+    from wakeful.engine.parts import Parts
+    from wakeful.insight.why import Explanation
+
+
+@dataclass(frozen=True)
+class Wiring:
+    """The parts that tests replace."""
+
+    clock: Clock = field(default_factory=Clock)
+    machine: Machine = field(default_factory=Machine)
+    runners: Callable[[dict[str, Runner]], Mapping[str, Runner]] = dict
+
+
+class Scheduler:
+    """Jobs and their runs in one store. Any thread may use it, and managing jobs needs no running engine.
+
+    `store` is a path or ":memory:". `config` is a path, or a mapping of the same shape as the file. Both default to
+    what the command line uses. A job is given by its name, its id, a unique prefix of its id, or its record.
+    """
+
+    def __init__(
+        self, store: str | os.PathLike[str] | None = None, *, config: Config = None, _wiring: Wiring | None = None
+    ) -> None:
+        self._wiring = _wiring or Wiring()
+        self._machine = self._wiring.machine
+        self._config, self._settings = config, load_settings(config)
+        self._store = Store(default_store() if store is None else store, self._wiring.clock)
+        self._closer = weakref.finalize(self, self._store.close)
+        # Each engine that is serving, with the limits that it was started with.
+        self._engines: dict[Engine, dict[str, int | None]] = {}
+
+    def close(self) -> None:
+        """Closes the store's connections, which also happens once the scheduler is no longer referred to."""
+        self._closer()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    # Jobs
+
+    def add(self, job: Job, *, replace: bool = False) -> JobRecord:
+        """On disk when this returns. The same job again changes nothing; another by its name needs `replace`."""
+        return self.add_many([job], replace=replace)[0]
+
+    def add_many(self, jobs: Iterable[Job], /, *, replace: bool = False) -> list[JobRecord]:
+        """All of them in one transaction, or none."""
+        return self._add(jobs, DEFAULT_QUEUE, replace)
+
+    def jobs(self, *, owner: str | None = None, all: bool = False) -> list[JobRecord]:
+        """By name. Jobs that have ended are left out unless `all` is given."""
+        with self._store.read() as tx:
+            return tx.jobs.listing(owner=owner and owner.encode(errors="replace").decode(), ended=all)
+
+    def get(self, job: JobKey) -> JobRecord:
+        with self._store.read() as tx:
+            return find_job(tx, job)
+
+    def edit(self, job: JobKey, /, **changes: Any) -> JobRecord:
+        """Changes the named fields of the job or of its action, and no others. None puts one back to its default."""
+        with self._store.write() as tx:
+            record = lock_job(tx, job)
+            jobs.edit(tx, record, changes, self._machine)
+            if changes.keys() & {"action", "agent"}:
+                self._checked(record.definition)
+        return record
+
+    def pause(self, job: JobKey) -> JobRecord:
+        """Nothing scheduled starts until it is resumed. A run under way goes on."""
+        with self._store.write() as tx:
+            jobs.pause(tx, [record := jobs.not_ended(lock_job(tx, job))])
+        return record
+
+    def resume(self, job: JobKey) -> JobRecord:
+        """Goes on from now. The time it was paused is not caught up."""
+        with self._store.write() as tx:
+            jobs.resume(tx, [record := jobs.not_ended(lock_job(tx, job))])
+        return record
+
+    def rewind(self, job: JobKey) -> JobRecord:
+        """After the clock was wrongly ahead, lets the job fire again at the times that it passed meanwhile."""
+        with self._store.write() as tx:
+            jobs.rewind(tx, [record := lock_job(tx, job)])
+        return record
+
+    def pause_all(self) -> list[JobRecord]:
+        with self._store.write() as tx:
+            return jobs.for_each(tx, tx.jobs.ids(state=JobState.ACTIVE), jobs.pause)
+
+    def resume_all(self) -> list[JobRecord]:
+        with self._store.write() as tx:
+            return jobs.for_each(tx, tx.jobs.ids(state=JobState.PAUSED), jobs.resume)
+
+    def rewind_all(self) -> list[JobRecord]:
+        with self._store.write() as tx:
+            return jobs.for_each(tx, tx.jobs.ids(ahead_of=tx.now), jobs.rewind)
+
+    def remove(self, job: JobKey) -> JobRecord:
+        """Cancels its unfinished runs, and keeps its history."""
+        with self._store.write() as tx:
+            jobs.remove(tx, record := lock_job(tx, job))
+        return record
+
+    # Runs
+
+    def run(self, job: JobKey, *, wait: bool = False) -> Run:
+        """Queues a run now, and moves no schedule. With `wait`, this process carries it out and gives its end."""
+        if not wait:
+            with self._store.write() as tx:
+                return runs.run_now(tx, lock_job(tx, job), self._machine)
+        record = self.get(job)
+        with self._own_engine() as own:
+            with self._store.write() as tx:
+                run = runs.run_now(tx, lock_job(tx, record), self._machine, own.parts.queue)
+            try:
+                return ended(self._store, run)
+            except KeyboardInterrupt:
+                if self.get_run(run).status in OPEN:
+                    self.cancel(run)
+                    ended(self._store, run)
+                raise
+
+    def runs(self, job: JobKey | None = None, *, limit: int | None = None, status: str | None = None) -> list[Run]:
+        """Newest first. A removed job's history can still be asked for."""
+        if limit is not None and not 0 < limit < 2**31:
+            raise InvalidInput(f"the limit must be from 1 to 2 billion, but it is {limit}")
+        if status is not None and status not in list(Status):
+            raise InvalidInput(f"there is no status {quoted(status)}: give one of {', '.join(Status)}")
+        with self._store.read() as tx:
+            return list(tx.runs.newest(None if job is None else find_job(tx, job, or_removed=True).id, limit, status))
+
+    def get_run(self, run: RunKey) -> Run:
+        with self._store.read() as tx:
+            return find_run(tx, run)
+
+    def logs(self, run: RunKey, *, follow: bool = False) -> Iterator[LogEntry]:
+        """Its transcript, or what it printed. With `follow`, as it comes, until the run ends."""
+        return log_entries(self._store, self.get_run(run), follow=follow)
+
+    def cancel(self, run: RunKey) -> Run:
+        """A queued run ends at once. A running one is told to stop, whichever process has it."""
+        with self._store.write() as tx:
+            cancelled = runs.cancel(tx, find_run(tx, run))
+        runs.reap_dead_owners(self._store, self._machine, [cancelled], self._settings.engine.settle)
+        return self.get_run(cancelled)
+
+    def cancel_all(self) -> list[Run]:
+        with self._store.write() as tx:
+            cancelled = runs.cancel_all(tx)
+        runs.reap_dead_owners(self._store, self._machine, cancelled, self._settings.engine.settle)
+        with self._store.read() as tx:
+            return [run for batch in batches(cancelled) for run in tx.runs.get([run.id for run in batch]).values()]
+
+    # How things stand
+
+    def status(self) -> Overview:
+        with self._store.read() as tx:
+            return overview(tx, self._machine)
+
+    def why(self, job: JobKey, *, at: datetime | None = None) -> "Explanation":
+        """What happened to the last occurrence, or the one `at` a time, and what holds up the next."""
+        from wakeful.insight.why import explain
+
+        with self._store.read() as tx:
+            return explain(tx, find_job(tx, job, or_removed=True), self._machine, at and utc(at))
+
+    def backup(self, file: str | os.PathLike[str], *, replace: bool = False) -> None:
+        """Writes a consistent copy of the store, even while engines use it."""
+        self._store.backup(Path(file).expanduser(), replace=replace)
+
+    # The engine
+
+    async def serve(self, *, concurrency: int | None = None, agent_concurrency: int | None = None) -> None:
+        """Runs the store's jobs on this event loop until `stop`. Cancelling it interrupts what is running."""
+        from wakeful.engine import Engine
+
+        limits = {"concurrency": concurrency, "agent_concurrency": agent_concurrency}
+        engine = Engine(self._parts(DEFAULT_QUEUE, limits))
+        with self._serving(engine, limits):
+            await engine.run()
+
+    @contextmanager
+    def running(self, *, concurrency: int | None = None, agent_concurrency: int | None = None) -> Iterator[Self]:
+        """Runs the store's jobs on a background thread, and ends the block as `stop` would."""
+        from wakeful.engine.background import Background
+
+        limits = {"concurrency": concurrency, "agent_concurrency": agent_concurrency}
+        with Background(self._parts(DEFAULT_QUEUE, limits)) as background, self._serving(background.engine, limits):
+            yield self
+
+    def stop(self, *, hurry: bool = False) -> None:
+        """Tells this scheduler's engines to claim nothing more. Their runs get 30 s to end, or none in a `hurry`."""
+        for engine in list(self._engines):
+            engine.tell(partial(engine.stop, hurry=hurry))
+
+    def reload(self) -> None:
+        """Reads the config again, and disturbs no run. A bad one raises, and the old one stays in force."""
+        self._settings = load_settings(self._config)
+        for engine, limits in list(self._engines.items()):
+            engine.tell(partial(engine.reload, with_concurrency(self._settings, limits)))
+
+    def restart(self) -> None:
+        """Reloads, and begins a new generation in place. The old one's runs are cancelled with the reason `restart`."""
+        self.reload()
+        for engine in list(self._engines):
+            engine.tell(engine.restart)
+
+    # For the command line
+
+    def _is_served(self) -> bool:
+        with self._store.read() as tx:
+            return is_served(tx, self._machine)
+
+    @contextmanager
+    def _looping(self, job: Job) -> Iterator[Iterator[Run]]:
+        """Runs one prompt job in this process for as long as the block lasts, and gives each run as it ends."""
+        from wakeful.runners.prompt import PromptRunner
+
+        self._checked(job)
+        with self._own_engine() as own:
+            runner = own.parts.runners["prompt"]
+            assert isinstance(runner, PromptRunner)
+            own.call(runner.preflight(job, self._settings, fetch=True))
+            (record,) = self._add([job], own.parts.queue, False)
+            try:
+                yield endings(self._store, record.id)
+            finally:
+                with self._store.write() as tx:
+                    jobs.remove(tx, tx.jobs.lock([record.id])[record.id])
+
+    def _add(self, new: Iterable[Job], queue: str, overwrite: bool) -> list[JobRecord]:
+        asked_at = self._store.clock.now()
+        checked = [self._checked(job) for job in new]
+        with self._store.write() as tx:
+            return jobs.add(tx, checked, asked_at, queue, self._machine, overwrite=overwrite)
+
+    def _checked(self, job: Job) -> Job:
+        if not isinstance(job, Job):
+            raise InvalidInput(f"{quoted(job)} is not a job: give Job(name, schedule, action)")
+        if isinstance(job.action, Prompt):
+            self._settings.agent(job.action.agent)
+        return replace(job, cwd=".") if isinstance(job.action, Command) and not job.cwd else job
+
+    def _parts(self, queue: str, limits: Mapping[str, int | None]) -> "Parts":
+        from wakeful.engine.parts import Parts
+        from wakeful.runners import standard_runners
+
+        runners = self._wiring.runners(standard_runners(self._store))
+        return Parts(self._store, self._machine, runners, with_concurrency(self._settings, limits), queue)
+
+    @contextmanager
+    def _serving(self, engine: "Engine", limits: dict[str, int | None]) -> Iterator[None]:
+        self._engines[engine] = limits
+        try:
+            yield
+        finally:
+            del self._engines[engine]
+
+    @contextmanager
+    def _own_engine(self) -> Iterator["Background"]:
+        """An engine on a queue of its own, which takes on nobody else's work."""
+        from wakeful.engine.background import Background
+
+        with Background(self._parts(PRIVATE + new_id(), {})) as own:
+            if own.fault:
+                raise StoreError(own.fault)
+            yield own

@@ -1,0 +1,26 @@
+from datetime import datetime, timedelta
+
+from wakeful.errors import InvalidInput, quoted
+from wakeful.schedules.moments import absolute_moment
+from wakeful.schedules.zones import find_zone
+from wakeful.system.clock import Clock
+
+
+class VirtualClock(Clock):
+    """Stands still until it is moved. A time with no offset is in UTC."""
+
+    def __init__(self, start: datetime | str) -> None:
+        self._set(start)
+
+    def now(self) -> datetime:
+        return self._now
+
+    def nap(self, wanted: timedelta | None) -> float | None:
+        # Whoever moves this clock wakes the engine, so it need not keep looking.
+        return None if wanted is None else wanted.total_seconds()
+
+    def _set(self, moment: datetime | str) -> None:
+        found = absolute_moment(moment, find_zone("UTC"))
+        if found is None:
+            raise InvalidInput(f"{quoted(moment)} has no date: write it like 2030-01-01T09:00")
+        self._now = found
