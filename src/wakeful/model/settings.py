@@ -5,10 +5,20 @@ from collections.abc import Mapping
 from datetime import timedelta
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PlainValidator,
+    ValidationError,
+    field_validator,
+    model_validator,
+)
 
 from wakeful.errors import InvalidInput, did_you_mean, quoted
-from wakeful.model.fields import Count, Duration, ModelName, PositiveDuration, Text
+from wakeful.model.fields import Count, Duration, ModelName, PositiveDuration, Text, explain
+from wakeful.model.target import Targets, kind_of, normal_target
 
 MOST_SLOTS = 10_000
 Slots = Annotated[int, Field(ge=1, le=MOST_SLOTS)]
@@ -79,6 +89,57 @@ class AgentProfile(Section):
     workspace: Text | None = None
 
 
+class SecretReference(Secret):
+    @model_validator(mode="after")
+    def _is_given(self) -> Self:
+        if not self.given:
+            raise ValueError("say where it is with env, file or command")
+        return self
+
+
+def _reference(value: object) -> object:
+    # The value is not repeated, since it may well be the secret.
+    if not isinstance(value, dict | SecretReference):
+        raise ValueError('must say where the secret is, such as { env = "NAME" } or { file = "PATH" }')
+    return value
+
+
+def _address(value: object) -> str | SecretReference:
+    if isinstance(value, str):
+        if kind_of(value) == "name":
+            raise ValueError("must be a URL or file:PATH")
+        return normal_target(value)
+    try:
+        return SecretReference.model_validate(_reference(value))
+    except ValidationError as error:
+        raise ValueError(explain(error)) from None
+
+
+Reference = Annotated[SecretReference, BeforeValidator(_reference)]
+# A URL, or where to find one that has a secret in it.
+Address = Annotated[str | SecretReference, PlainValidator(_address)]
+
+
+class ChannelSettings(Section):
+    url: Address
+    # Signs what is sent to a webhook.
+    secret: Reference | None = None
+
+
+class DeliverySettings(Section):
+    default: Targets = ()
+    alert: Targets = ()
+    # For webhooks that have no secret of their own.
+    webhook_secret: Reference | None = None
+    # For one part of one message.
+    timeout: PositiveDuration = timedelta(seconds=30)
+
+
+class MonitorSettings(Section):
+    ping: Address | None = None
+    every: PositiveDuration = timedelta(minutes=1)
+
+
 class EngineSettings(Section):
     concurrency: Slots = 32
     agent_concurrency: Slots = 4
@@ -105,6 +166,9 @@ class Settings(Section):
     default_agent: str | None = None
     agents: dict[str, AgentProfile] = {}
     auth: dict[str, AuthProfile] = {}
+    channels: dict[str, ChannelSettings] = {}
+    delivery: DeliverySettings = Field(default_factory=DeliverySettings)
+    monitor: MonitorSettings = Field(default_factory=MonitorSettings)
     engine: EngineSettings = Field(default_factory=EngineSettings)
     catch_up: CatchUpSettings = Field(default_factory=CatchUpSettings)
     history: HistorySettings = Field(default_factory=HistorySettings)

@@ -1,0 +1,63 @@
+"""A target says where a message goes: a channel's name, a webhook, an Apprise URL or a file."""
+
+import os
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import PlainValidator
+
+MOST_TARGETS = 20
+LONGEST_TARGET = 4096
+# Stands for no target at all, where leaving the option out would mean the config's default.
+NOWHERE = "none"
+
+
+def kind_of(target: str) -> Literal["webhook", "file", "apprise", "name"]:
+    lower = target.strip().lower()
+    if lower.startswith(("http://", "https://")):
+        return "webhook"
+    if lower.startswith("file:"):
+        return "file"
+    return "apprise" if re.match(r"[a-z0-9+.-]+://", lower) else "name"
+
+
+def normal_target(target: object) -> str:
+    """A file's path is made absolute, since the engine runs elsewhere."""
+    if not isinstance(target, str) or not 0 < len(target := target.strip()) <= LONGEST_TARGET:
+        raise ValueError(f"a target is a channel's name, a URL or file:PATH, of up to {LONGEST_TARGET} characters")
+    if not target.isprintable():
+        raise ValueError("a target has a control character in it: give it on one line")
+    if kind_of(target) != "file":
+        return target
+    if not (path := target[5:].removeprefix("//")):
+        raise ValueError("file: needs a path after it")
+    return f"file:{Path(os.path.expanduser(path)).absolute()}"  # noqa: PTH111 (Path's raises for an unknown user)
+
+
+def redacted(target: str) -> str:
+    """A URL may have its secret anywhere but in its scheme and, for a webhook, its host."""
+    scheme, _, rest = target.partition("://")
+    match kind_of(target):
+        case "webhook":
+            authority = re.split(r"[/?#]", rest)[0]
+            # A password with a slash in it would pass for the host.
+            host = "***" if "@" in rest[len(authority) :] else authority.rpartition("@")[2]
+            return f"{scheme}://{host}" + ("/***" if rest[len(authority) :].strip("/") else "")
+        case "apprise":
+            return f"{scheme}://***" if rest else target
+    return target
+
+
+def _targets(given: Any) -> tuple[str, ...]:
+    listed = given if isinstance(given, list | tuple) else [given]
+    if len(listed) > MOST_TARGETS:
+        raise ValueError(f"has {len(listed)} targets, but the limit is {MOST_TARGETS}")
+    targets = tuple(dict.fromkeys(map(normal_target, listed)))
+    if NOWHERE in targets and len(targets) > 1:
+        raise ValueError(f"has both {NOWHERE} and a target: give one or the other")
+    return targets
+
+
+Targets = Annotated[Sequence[str], PlainValidator(_targets)]
