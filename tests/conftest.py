@@ -1,7 +1,18 @@
+import json
+import logging
 import os
+import signal
+import sys
+from contextlib import ExitStack
+from dataclasses import dataclass
 
 import pytest
 from hypothesis import settings
+
+from support.model_server import ModelServer
+from wakeful import Scheduler
+from wakeful.cli import main
+from wakeful.testing import Sandbox
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
 settings.load_profile("seeded")
@@ -21,3 +32,61 @@ def home(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "home").mkdir()
     return tmp_path / "home"
+
+
+@pytest.fixture
+def scheduler(home):
+    """On the real clock, and on the store that the command line uses."""
+    with Scheduler(config={"engine": {"settle": "200ms", "shutdown": "0s"}}) as scheduler:
+        yield scheduler
+
+
+@pytest.fixture
+def sandbox():
+    """Makes sandboxes on the virtual clock, which start at midnight on Tuesday 1 January 2030."""
+    with ExitStack() as stack:
+        yield lambda **options: stack.enter_context(Sandbox(**options))
+
+
+@pytest.fixture
+def provider():
+    with ModelServer() as server:
+        yield server
+
+
+@pytest.fixture(autouse=True)
+def no_engine_errors(caplog):
+    """An engine outlives its own bugs, so a test must look for them."""
+    yield
+    assert not [r.facts for r in caplog.get_records("call") if getattr(r, "event", None) == "engine.error"]
+
+
+@dataclass
+class Result:
+    code: int
+    out: str
+    err: str
+
+    @property
+    def json(self):
+        return json.loads(self.out)
+
+
+@pytest.fixture
+def cli(monkeypatch, capsys):
+    """Runs the command line in this process, and holds it to the exit code expected."""
+
+    def run(*arguments, code=0):
+        monkeypatch.setattr(sys, "argv", ["wakeful", *map(str, arguments)])
+        with pytest.raises(SystemExit) as leaving:
+            main()
+        result = Result(leaving.value.code or 0, *capsys.readouterr())
+        assert result.code == code, result
+        assert "This is a bug" not in result.err
+        return result
+
+    handlers = {number: signal.getsignal(number) for number in (signal.SIGTERM, signal.SIGHUP)}
+    yield run
+    for number, handler in handlers.items():
+        signal.signal(number, handler)
+    logging.getLogger("wakeful").filters.clear()

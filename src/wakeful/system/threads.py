@@ -17,6 +17,9 @@ def in_thread(work: Callable[[], T], name: str) -> "asyncio.Future[T]":
     def run() -> None:
         try:
             future.set_result(context.run(work))
+        except StopIteration as error:
+            # An asyncio future refuses this one, and would then never be done.
+            future.set_exception(RuntimeError(f"it raised {error!r}"))
         except BaseException as error:
             future.set_exception(error)
 

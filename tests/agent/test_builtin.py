@@ -1,0 +1,191 @@
+import json
+import socket
+from pathlib import Path
+
+import pytest
+
+from support.model_server import HANG, Refusal
+from support.waiting import ended, until
+from wakeful import At, Job, Prompt, Scheduler, Usage
+from wakeful.agent.routes import DEFAULT_MODEL, models_for
+from wakeful.model.settings import AgentProfile
+
+
+@pytest.fixture
+def ask(provider, monkeypatch):
+    """Runs one prompt, for an agent that has the keys named and the scripted provider as its endpoint."""
+    monkeypatch.setenv("KEY_A", "secret-a")
+    monkeypatch.setenv("KEY_B", "secret-b")
+
+    def ask(prompt=None, *, keys=("a",), auth=None, job=None, **agent):
+        profiles = {key: {"env": f"KEY_{key.upper()}", "base_url": provider.url} for key in keys} | (auth or {})
+        agent = {"model": "openai-chat:big", "auth": list(profiles)} | agent
+        with Scheduler(config={"default_agent": "ops", "agents": {"ops": agent}, "auth": profiles}) as scheduler:
+            record = scheduler.add(
+                Job("digest", At("in 1h", tz="Asia/Tokyo"), prompt or Prompt("How is it?"), **job or {}), replace=True
+            )
+            run = scheduler.run(record, wait=True)
+            ask.log = list(scheduler.logs(run))
+            ask.retries = scheduler.runs(status="queued")
+            scheduler.cancel_all()
+            return run
+
+    return ask
+
+
+@pytest.mark.parametrize(
+    "model", ["openai-chat:m", "openai:m", "anthropic:m", "ollama:m", "openrouter:x/m", "deepseek:m"]
+)
+def test_a_run_records_its_answer_transcript_model_and_usage(ask, provider, model):
+    run = ask(model=model, instructions="Be kind.")
+    assert (run.status, run.output, run.model) == ("ok", "All is well.", model), run.error
+    assert run.usage == Usage(requests=1, input_tokens=11, output_tokens=7)
+    assert [entry.kind for entry in ask.log] == ["instructions", "user", "assistant"]
+    (request,) = provider.requests
+    assert request.key == "secret-a"
+    for told in ("digest", run.job_id, "+09:00 (Asia/Tokyo)", "on time", "Nobody is there", "NO_REPLY", "Be kind."):
+        assert told in json.dumps(request.body)
+
+
+def test_each_run_is_a_new_conversation(ask, provider):
+    ask(), ask()
+    assert [len(request.body["messages"]) for request in provider.requests] == [2, 2]
+
+
+def test_an_empty_answer_is_not_asked_for_again(ask, provider):
+    provider.default = ""
+    run = ask()
+    assert (run.status, run.output, len(provider.requests)) == ("ok", "", 1)
+
+
+def test_the_model_comes_from_the_job_the_profile_the_environment_or_the_default_but_never_from_a_key(monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", "made-up")
+    monkeypatch.setenv("ANTHROPIC_API_KEY", "made-up")
+    assert models_for(Prompt("p"), AgentProfile()) == [DEFAULT_MODEL]
+    monkeypatch.setenv("WAKEFUL_MODEL", "a:environment")
+    assert models_for(Prompt("p"), AgentProfile()) == ["a:environment"]
+    assert models_for(Prompt("p"), AgentProfile(model="a:profile")) == ["a:profile"]
+    assert models_for(Prompt("p", model="a:job"), AgentProfile(model="a:profile")) == ["a:job"]
+
+
+def test_f28_a_jobs_own_model_is_never_replaced(ask, provider):
+    provider.default = Refusal(500)
+    run = ask(Prompt("p", model="openai-chat:cheap"), fallbacks=["openai-chat:dear"])
+    assert [request.body["model"] for request in provider.requests] == ["cheap"]
+    assert (run.status, run.model) == ("failed", "openai-chat:cheap")
+
+
+def test_f28_a_fallback_is_used_where_asked_for_and_is_named(ask, provider):
+    provider.replies = [Refusal(503)]
+    run = ask(keys="ab", fallbacks=["openai-chat:spare"])
+    assert [request.body["model"] for request in provider.requests] == ["big", "spare"]
+    assert (run.status, run.model) == ("ok", "openai-chat:spare")
+
+
+@pytest.mark.parametrize(
+    ("refusal", "reason", "retried"),
+    [
+        (Refusal(500, "it broke"), "provider", True),
+        (Refusal(429, "it broke"), "rate_limit", True),
+        (Refusal(429, "it broke", "insufficient_quota"), "billing", False),
+        (Refusal(401, "it broke"), "auth", False),
+        (Refusal(404, "it broke"), "provider", False),
+        (Refusal(400, "it broke"), "provider", False),
+    ],
+)
+def test_f17_a_providers_error_is_a_failed_run(ask, provider, refusal, reason, retried):
+    provider.default = refusal
+    run = ask()
+    assert (run.status, run.reason, run.output, len(provider.requests)) == ("failed", reason, None, 1)
+    assert f"HTTP {refusal.status}: it broke" in run.error
+    assert bool(ask.retries) == retried
+
+
+def test_f17_an_answer_that_speaks_of_an_error_is_a_good_run(ask, provider):
+    provider.default = "Error: the build failed."
+    assert ask().status == "ok"
+
+
+def test_retry_after_is_honoured(ask, provider):
+    provider.default = Refusal(429, headers={"retry-after": 600})
+    run = ask()
+    assert 600 <= (ask.retries[0].not_before - run.finished_at).total_seconds() < 900
+
+
+@pytest.mark.parametrize("status", [401, 429])
+def test_keys_are_tried_in_order_and_one_that_was_turned_away_cools_down(ask, provider, status):
+    provider.replies = [Refusal(status)]
+    assert (ask(keys="ab").status, ask(keys="ab").status) == ("ok", "ok")
+    assert [request.key for request in provider.requests] == ["secret-a", "secret-b", "secret-b"]
+
+
+def test_a_rate_limited_key_is_left_alone_even_if_it_is_the_only_one(ask, provider):
+    provider.replies = [Refusal(429)]
+    ask()
+    assert ("cooling down" in ask().error, len(provider.requests)) == (True, 1)
+
+
+def test_a_refused_key_that_has_been_mended_works_at_once(ask, provider):
+    provider.replies = [Refusal(401)]
+    assert (ask().status, ask().status) == ("failed", "ok")
+
+
+@pytest.mark.parametrize("source", [{"file": "~/key"}, {"command": "echo from-$((1 + 1))-places"}])
+def test_a_key_may_come_from_a_file_or_a_command(ask, provider, tmp_path, source):
+    (tmp_path / "key").write_bytes(b"\xef\xbb\xbffrom-2-places\r\n")
+    ask(keys=(), auth={"k": source | {"base_url": provider.url}})
+    assert provider.requests[0].key == "from-2-places"
+
+
+def test_a_key_goes_only_where_it_belongs(ask, provider, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", "for-openai-only")
+    ask(keys=(), auth={"keyless": {"base_url": provider.url}})
+    assert provider.requests.pop().key == "none"
+    run = ask(Prompt("p", model="anthropic:other"))
+    assert (run.reason, provider.requests) == ("preflight", [])
+
+
+def test_a_key_that_the_provider_repeats_is_not_stored(ask, provider, home):
+    provider.default = lambda request: Refusal(401, f"Incorrect key: {request.key}")
+    assert "Incorrect key: ***" in ask().error
+    assert not [path for path in Path(home).iterdir() if b"secret-a" in path.read_bytes()]
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"model": "antropic:m", "keys": ()}, 'there is no provider "antropic". Did you mean "anthropic"?'),
+        ({"model": "anthropic:m", "keys": ()}, "set ANTHROPIC_API_KEY"),
+        ({"model": "groq:m", "keys": ()}, "pydantic-ai-slim[groq]"),
+        ({"keys": "c"}, "the environment variable KEY_C is not set"),
+        ({"keys": (), "auth": {"k": {"file": "gone"}}}, "the file gone cannot be read"),
+        ({"keys": (), "auth": {"k": {"command": "exit 4"}}}, "its command exited with 4"),
+        ({"workspace": "/no/such/folder"}, "the folder /no/such/folder does not exist"),
+        ({"model": "local:./empty", "keys": ()}, "has no model in it"),
+    ],
+)
+def test_a_preflight_names_what_is_missing_at_no_cost(ask, provider, options, cause):
+    run = ask(**options)
+    assert (run.status, run.reason, run.usage, provider.requests, ask.retries) == ("failed", "preflight", None, [], [])
+    assert cause in run.error
+
+
+def test_an_endpoint_that_is_down_is_named_and_tried_again_later(ask):
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        address = f"127.0.0.1:{closed.getsockname()[1]}"
+        run = ask(keys=(), auth={"k": {"base_url": f"http://{address}/v1"}})
+    assert (run.reason, len(ask.retries)) == ("preflight", 1)
+    assert f"the endpoint http://{address} cannot be reached" in run.error
+
+
+def test_a_request_that_hangs_can_be_cancelled(scheduler, provider, monkeypatch):
+    monkeypatch.setenv("OPENAI_BASE_URL", provider.url)
+    scheduler._settings = type(scheduler._settings)()
+    provider.default = HANG
+    scheduler.add(Job("j", At("now"), Prompt("p", model="openai-chat:m")))
+    with scheduler.running():
+        until(lambda: provider.requests)
+        scheduler.cancel_all()
+        (run,) = ended(scheduler, "j")
+    assert (run.status, run.error) == ("cancelled", None)

@@ -1,0 +1,40 @@
+"""What the engine asks at every step must not grow with the number of jobs or with history."""
+
+import re
+
+from sqlalchemy import event
+
+from wakeful import At, Every, Job, Prompt, Reminder
+from wakeful.testing import FakeAgent
+
+# These hold only the rows that are queued or running.
+SMALL_INDEXES = ("runs_running", "runs_queued")
+
+
+def test_no_step_of_the_engine_scans_jobs_or_runs(sandbox):
+    box = sandbox(agent=FakeAgent(ValueError("no"), takes="90s"))
+    box.scheduler.add(Job("slow", Every("1m"), Prompt("p"), retries=1))
+    box.scheduler.add(Job("once", At("in 2m"), Prompt("p"), retries=1))
+    box.scheduler.add(Job("quick", Every("1m"), Reminder("r"), times=20))
+    box.advance(seconds=1)
+    statements = {}
+    database = box.scheduler._store._database._engine
+
+    @event.listens_for(database, "before_cursor_execute")
+    def note(connection, cursor, statement, parameters, context, many):
+        statements[statement] = parameters[0] if many and isinstance(parameters, list) else parameters
+
+    box.advance(minutes=5)
+    box.sleep(minutes=10)
+    box.advance(minutes=20)
+    event.remove(database, "before_cursor_execute", note)
+
+    with database.connect() as connection:
+        steps = {
+            row[3]
+            for statement, parameters in statements.items()
+            for row in connection.exec_driver_sql(f"EXPLAIN QUERY PLAN {statement}", parameters)
+        }
+    assert any("runs_line" in step for step in steps)
+    assert [s for s in steps if re.match("SCAN (jobs|runs|other)", s) and not s.endswith(SMALL_INDEXES)] == []
+    assert [s for s in steps if re.search(r"runs_(by_job|once) \(job_id=\?\)", s)] == []

@@ -1,0 +1,36 @@
+import time
+
+import psutil
+
+PATIENCE = 90
+
+
+def until(condition):
+    """Gives the first true value of `condition()`. The patience is for a loaded machine, and measures nothing."""
+    give_up = time.monotonic() + PATIENCE
+    while not (value := condition()):
+        assert time.monotonic() < give_up, "the condition never came true"
+        time.sleep(0.01)
+    return value
+
+
+def ended(scheduler, job, count=1):
+    """The job's ended runs, oldest first, once there are `count` of them."""
+
+    def enough():
+        runs = [run for run in reversed(scheduler.runs(job)) if run.finished_at]
+        return len(runs) >= count and runs
+
+    return until(enough)
+
+
+def lines_of(path):
+    """Only whole lines, since a process may be in the middle of one."""
+    return path.read_text().split("\n")[:-1] if path.exists() else []
+
+
+def is_alive(pid):
+    try:
+        return psutil.Process(int(pid)).status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False

@@ -1,0 +1,58 @@
+"""Functions for jobs to call."""
+
+import asyncio
+import sys
+import threading
+from contextlib import suppress
+
+from wakeful import current_run
+
+released = threading.Event()
+
+
+def add(a, b=0):
+    return {"sum": a + b}
+
+
+async def facts():
+    run = current_run()
+    run.report_usage(input_tokens=5, output_tokens=2, model="my-model")
+    run.log("halfway")
+    return f"{run.job} {run.run_id} {run.attempt} {run.scheduled_for.isoformat()}"
+
+
+def fail():
+    raise ValueError("no good")
+
+
+def leave():
+    sys.exit(3)
+
+
+def exhausted():
+    next(iter([]))
+
+
+def odd_text():
+    return "a\0b\ud800c"
+
+
+def obedient():
+    current_run().log("waiting")
+    current_run().wait_cancelled()
+    return "stopped as told"
+
+
+def deaf():
+    released.wait()
+
+
+async def stubborn():
+    while not released.is_set():
+        with suppress(asyncio.CancelledError):
+            await asyncio.sleep(0.01)
+
+
+def spend_and_hang():
+    current_run().report_usage(input_tokens=1000)
+    current_run().wait_cancelled()
