@@ -1,0 +1,1 @@
+"""Chat, e-mail and the other services that Apprise reaches."""

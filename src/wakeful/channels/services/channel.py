@@ -1,0 +1,65 @@
+"""Sends a message through one of Apprise's plugins."""
+
+from datetime import timedelta
+
+from apprise import NotifyBase, NotifyType
+
+from wakeful.channels.failures import Failures
+from wakeful.channels.library_logs import withheld_logs
+from wakeful.channels.services.exchange import Exchange
+from wakeful.channels.services.plugins import load_plugins
+from wakeful.channels.services.traits import format_for, layout_for, speaks_http
+from wakeful.model.message import Channel, Kind, Message
+from wakeful.system.threads import in_thread
+
+TONES: dict[Kind, NotifyType] = {
+    "failure": NotifyType.FAILURE,
+    "alert": NotifyType.FAILURE,
+    "recovery": NotifyType.SUCCESS,
+}
+
+
+def open_service(url: str, timeout: timedelta) -> list[Channel]:
+    return [ServiceChannel(plugin, Failures(url), timeout) for plugin in load_plugins(url)]
+
+
+class ServiceChannel(Channel):
+    def __init__(self, plugin: NotifyBase, failures: Failures, timeout: timedelta) -> None:
+        self._plugin, self._failures, self._timeout = plugin, failures, timeout
+        # Apprise's own 4 seconds would give up on a slow service that is about to confirm.
+        plugin.socket_connect_timeout = plugin.socket_read_timeout = timeout.total_seconds() + 1
+
+    def split(self, message: Message) -> list[str]:
+        with withheld_logs():
+            layout = layout_for(self._plugin, format_for(self._plugin, markdown=message.markdown))
+            return layout.parts(message.title, message.text, markdown=message.markdown)
+
+    async def send(self, message: Message, part: str) -> None:
+        exchange = Exchange(self._failures)
+        try:
+            async with self._failures.after(self._timeout):
+                await in_thread(lambda: self._send(message, part, exchange), "wakeful-apprise")
+        finally:
+            exchange.given_up = True
+
+    def _send(self, message: Message, part: str, exchange: Exchange) -> None:
+        with withheld_logs() as complaints, exchange.watching():
+            try:
+                accepted = self._hand_over(message, part)
+            except Exception as error:
+                raise exchange.failure or self._failures.of("failed", f"{type(error).__name__}: {error}") from None
+        if not accepted or exchange.denied:
+            raise exchange.failure or self._failures.of("did not take it", complaints[0] if complaints else "")
+        if speaks_http(self._plugin) and not exchange.began:
+            raise self._failures.of("was sent nothing: check the URL's recipients", permanent=True)
+
+    def _hand_over(self, message: Message, part: str) -> bool:
+        body_format = format_for(self._plugin, markdown=message.markdown)
+        # Not `notify`, which would convert the part again, and cut it where the URL or the plugin says so.
+        return self._plugin.send(
+            body=part,
+            title=layout_for(self._plugin, body_format).title_field(message.title),
+            notify_type=TONES.get(message.kind, NotifyType.INFO),
+            body_format=body_format,
+            body_passthrough=False,
+        )

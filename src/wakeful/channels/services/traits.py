@@ -1,0 +1,73 @@
+"""What Apprise does not say about a service, and the layout that follows from both."""
+
+import sys
+from dataclasses import dataclass
+
+from apprise import NotifyBase, NotifyFormat
+
+from wakeful.channels.formatting import dialects
+from wakeful.channels.formatting.dialects import Dialect
+from wakeful.channels.formatting.layout import Layout
+from wakeful.channels.formatting.mentions import without_mentions
+
+DIALECTS = {
+    NotifyFormat.TEXT: dialects.PLAIN,
+    NotifyFormat.MARKDOWN: dialects.MARKDOWN,
+    NotifyFormat.HTML: dialects.HTML,
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Traits:
+    # What the service reads, whichever format Apprise is told. It goes out with no further conversion.
+    dialect: Dialect | None = None
+    format: NotifyFormat | None = None
+    # Apprise would join the title to the body unescaped.
+    title_in_body: bool = False
+    most_bytes: int | None = None
+    has_mentions: bool = True
+    needs_recipient: bool = False
+    # Its plugin uses `requests`, but not for the message itself.
+    own_protocol: bool = False
+
+
+TRAITS = {
+    # Apprise's own conversion lets "<" through, and with it Slack's commands.
+    "NotifySlack": Traits(dialect=dialects.SLACK, most_bytes=3000),
+    # With no chat named, Apprise would write to whoever wrote to the bot first.
+    "NotifyTelegram": Traits(dialect=dialects.CHAT_HTML, format=NotifyFormat.HTML, needs_recipient=True),
+    "NotifyDiscord": Traits(dialect=dialects.CHAT_MARKDOWN, title_in_body=True),
+    "NotifyEmail": Traits(most_bytes=8_000_000, has_mentions=False),
+    "NotifyNostr": Traits(own_protocol=True),
+    # These limit the whole JSON, in which a text may take three times its bytes.
+    "NotifyNtfy": Traits(most_bytes=2500, has_mentions=False, needs_recipient=True),
+    "NotifyFeishu": Traits(most_bytes=6000),
+    "NotifyLark": Traits(most_bytes=6000),
+    "NotifyDingTalk": Traits(most_bytes=6000),
+    "NotifyMatrix": Traits(most_bytes=8000),
+}
+
+
+def traits_of(plugin: NotifyBase) -> Traits:
+    return next((TRAITS[kind.__name__] for kind in type(plugin).__mro__ if kind.__name__ in TRAITS), Traits())
+
+
+def speaks_http(plugin: NotifyBase) -> bool:
+    return hasattr(sys.modules[type(plugin).send.__module__], "requests") and not traits_of(plugin).own_protocol
+
+
+def format_for(plugin: NotifyBase, *, markdown: bool) -> NotifyFormat:
+    """The one that the URL asks for, else the service's usual one, or plain text for what is not Markdown."""
+    return traits_of(plugin).format or plugin.resolve_format(None if markdown else NotifyFormat.TEXT)
+
+
+def layout_for(plugin: NotifyBase, body_format: NotifyFormat) -> Layout:
+    traits = traits_of(plugin)
+    defuse = without_mentions if traits.has_mentions else str
+    return Layout(
+        dialect=traits.dialect or DIALECTS[body_format],
+        most_bytes=traits.most_bytes or plugin.body_maxlen,
+        title_bytes=0 if traits.title_in_body else max(plugin.title_maxlen, 0),
+        finish_title=defuse,
+        finish_body=lambda body: defuse(body if traits.dialect else plugin.dialect_convert(body, body_format)),
+    )
