@@ -89,4 +89,4 @@ def cli(monkeypatch, capsys):
     yield run
     for number, handler in handlers.items():
         signal.signal(number, handler)
-    logging.getLogger("wakeful").filters.clear()
+    logging.getLogger("wakeful").setLevel(logging.NOTSET)

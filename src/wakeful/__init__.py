@@ -3,6 +3,7 @@
 from wakeful.errors import InvalidInput, JobExists, NotFound, StoreError, WakefulError
 from wakeful.model.actions import Call, Command, Prompt, Reminder
 from wakeful.model.context import RunContext, current_run
+from wakeful.model.delivery import Delivery
 from wakeful.model.job import Job
 from wakeful.model.record import JobRecord, JobState
 from wakeful.model.run import Run, Status, Usage
@@ -14,6 +15,7 @@ __all__ = [
     "Call",
     "Command",
     "Cron",
+    "Delivery",
     "Every",
     "InvalidInput",
     "Job",

@@ -3,27 +3,42 @@
 import os
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
+from wakeful.channels import check_target
 from wakeful.errors import InvalidInput, StoreError, quoted
 from wakeful.insight.status import Overview, is_served, overview
-from wakeful.ledger import jobs, runs
+from wakeful.ledger import jobs, outbox, runs
 from wakeful.ledger.batches import batches
-from wakeful.ledger.follow import ended, endings, log_entries
-from wakeful.ledger.lookup import JobKey, RunKey, find_job, find_run, lock_job
+from wakeful.ledger.follow import WORTH_WAITING, delivered, ended, endings, log_entries
+from wakeful.ledger.lookup import (
+    DeliveryKey,
+    JobKey,
+    RunKey,
+    find_delivery,
+    find_job,
+    find_run,
+    history_filter,
+    lock_job,
+    with_deliveries,
+)
 from wakeful.model.actions import Command, Prompt
 from wakeful.model.context import Runner
+from wakeful.model.definition import TARGET_OPTIONS, with_changes
+from wakeful.model.delivery import Delivery, DeliveryStatus
 from wakeful.model.home import Config, default_store, load_settings
 from wakeful.model.ids import new_id
 from wakeful.model.job import Job
 from wakeful.model.record import DEFAULT_QUEUE, PRIVATE, JobRecord, JobState
 from wakeful.model.run import OPEN, LogEntry, Run, Status
 from wakeful.model.settings import with_concurrency
+from wakeful.model.target import NOWHERE, read_targets
+from wakeful.rules.alerts import alert_targets, answer_targets
 from wakeful.schedules.zones import utc
 from wakeful.store import Store
 from wakeful.system.clock import Clock
@@ -33,7 +48,7 @@ from wakeful.system.machine import Machine
 if TYPE_CHECKING:
     from wakeful.engine import Engine
     from wakeful.engine.background import Background
-    from wakeful.engine.parts import Parts
+    from wakeful.engine.parts import OpenTarget, Parts
     from wakeful.insight.why import Explanation
 
 
@@ -44,6 +59,7 @@ class Wiring:
     clock: Clock = field(default_factory=Clock)
     machine: Machine = field(default_factory=Machine)
     runners: Callable[[dict[str, Runner]], Mapping[str, Runner]] = dict
+    open_target: "OpenTarget | None" = None
 
 
 class Scheduler:
@@ -95,11 +111,13 @@ class Scheduler:
 
     def edit(self, job: JobKey, /, **changes: Any) -> JobRecord:
         """Changes the named fields of the job or of its action, and no others. None puts one back to its default."""
+        # Checked first, since that may be slow. What is not being changed may refer to another machine's config.
+        changed = with_changes(self.get(job).definition, changes)
+        if changes.keys() & {"action", "agent"}:
+            self._check_agent(changed)
+        self._check_targets(target for name in changes.keys() & TARGET_OPTIONS for target in getattr(changed, name))
         with self._store.write() as tx:
-            record = lock_job(tx, job)
-            jobs.edit(tx, record, changes, self._machine)
-            if changes.keys() & {"action", "agent"}:
-                self._checked(record.definition)
+            jobs.edit(tx, record := lock_job(tx, job), changes, self._machine)
         return record
 
     def pause(self, job: JobKey) -> JobRecord:
@@ -141,7 +159,7 @@ class Scheduler:
     # Runs
 
     def run(self, job: JobKey, *, wait: bool = False) -> Run:
-        """Queues a run now, and moves no schedule. With `wait`, this process carries it out and gives its end."""
+        """Queues a run now, and moves no schedule. With `wait`, this process carries it out and delivers it."""
         if not wait:
             with self._store.write() as tx:
                 return runs.run_now(tx, lock_job(tx, job), self._machine)
@@ -150,25 +168,22 @@ class Scheduler:
             with self._store.write() as tx:
                 run = runs.run_now(tx, lock_job(tx, record), self._machine, own.parts.queue)
             try:
-                return ended(self._store, run)
+                ended(self._store, run)
             except KeyboardInterrupt:
                 if self.get_run(run).status in OPEN:
                     self.cancel(run)
                     ended(self._store, run)
                 raise
+        return self.get_run(run)
 
     def runs(self, job: JobKey | None = None, *, limit: int | None = None, status: str | None = None) -> list[Run]:
         """Newest first. A removed job's history can still be asked for."""
-        if limit is not None and not 0 < limit < 2**31:
-            raise InvalidInput(f"the limit must be from 1 to 2 billion, but it is {limit}")
-        if status is not None and status not in list(Status):
-            raise InvalidInput(f"there is no status {quoted(status)}: give one of {', '.join(Status)}")
         with self._store.read() as tx:
-            return list(tx.runs.newest(None if job is None else find_job(tx, job, or_removed=True).id, limit, status))
+            return with_deliveries(tx, tx.runs.newest(*history_filter(tx, job, limit, status, Status)))
 
     def get_run(self, run: RunKey) -> Run:
         with self._store.read() as tx:
-            return find_run(tx, run)
+            return with_deliveries(tx, [find_run(tx, run)])[0]
 
     def logs(self, run: RunKey, *, follow: bool = False) -> Iterator[LogEntry]:
         """Its transcript, or what it printed. With `follow`, as it comes, until the run ends."""
@@ -178,15 +193,41 @@ class Scheduler:
         """A queued run ends at once. A running one is told to stop, whichever process has it."""
         with self._store.write() as tx:
             cancelled = runs.cancel(tx, find_run(tx, run))
-        runs.reap_dead_owners(self._store, self._machine, [cancelled], self._settings.engine.settle)
+        runs.reap_dead_owners(self._store, self._machine, [cancelled], self._settings)
         return self.get_run(cancelled)
 
     def cancel_all(self) -> list[Run]:
         with self._store.write() as tx:
             cancelled = runs.cancel_all(tx)
-        runs.reap_dead_owners(self._store, self._machine, cancelled, self._settings.engine.settle)
+        runs.reap_dead_owners(self._store, self._machine, cancelled, self._settings)
         with self._store.read() as tx:
             return [run for batch in batches(cancelled) for run in tx.runs.get([run.id for run in batch]).values()]
+
+    # Deliveries
+
+    def deliveries(
+        self, job: JobKey | None = None, *, limit: int | None = None, status: str | None = None
+    ) -> list[Delivery]:
+        """Newest first."""
+        with self._store.read() as tx:
+            return tx.deliveries.newest(*history_filter(tx, job, limit, status, DeliveryStatus))
+
+    def redeliver(self, *deliveries: DeliveryKey, wait: bool = False) -> list[Delivery]:
+        """Sends stored messages again, under the same ids. With `wait`, this process tries them now."""
+        with self._own_engine() if wait else nullcontext() as own, self._store.write() as tx:
+            ids = [find_delivery(tx, delivery).id for delivery in deliveries]
+            for id in ids:
+                outbox.redeliver(tx, find_delivery(tx, id), own.parts.queue if own else DEFAULT_QUEUE)
+        with self._store.read() as tx:
+            return [find_delivery(tx, id) for id in ids]
+
+    def test_channel(self, target: str) -> None:
+        """Sends a test message now, past the outbox, and raises unless the receiver confirms it."""
+        from wakeful.engine.sending import open_target, send_test
+
+        (target,) = read_targets(target)
+        check_target(target, self._settings)
+        send_test(self._wiring.open_target or open_target, target, self._settings, self._store.clock.now())
 
     # How things stand
 
@@ -253,7 +294,7 @@ class Scheduler:
         """Runs one prompt job in this process for as long as the block lasts, and gives each run as it ends."""
         from wakeful.runners.prompt import PromptRunner
 
-        self._checked(job)
+        self._checked([job])
         with self._own_engine() as own:
             runner = own.parts.runners["prompt"]
             assert isinstance(runner, PromptRunner)
@@ -267,23 +308,40 @@ class Scheduler:
 
     def _add(self, new: Iterable[Job], queue: str, overwrite: bool) -> list[JobRecord]:
         asked_at = self._store.clock.now()
-        checked = [self._checked(job) for job in new]
+        checked = self._checked(new)
         with self._store.write() as tx:
             return jobs.add(tx, checked, asked_at, queue, self._machine, overwrite=overwrite)
 
-    def _checked(self, job: Job) -> Job:
-        if not isinstance(job, Job):
-            raise InvalidInput(f"{quoted(job)} is not a job: give Job(name, schedule, action)")
+    def _checked(self, new: Iterable[Job]) -> list[Job]:
+        checked = []
+        for job in new:
+            if not isinstance(job, Job):
+                raise InvalidInput(f"{quoted(job)} is not a job: give Job(name, schedule, action)")
+            self._check_agent(job)
+            checked.append(replace(job, cwd=".") if isinstance(job.action, Command) and not job.cwd else job)
+        delivery = self._settings.delivery
+        self._check_targets(
+            t for job in checked for t in (*answer_targets(job, delivery), *alert_targets(job, delivery))
+        )
+        return checked
+
+    def _check_agent(self, job: Job) -> None:
         if isinstance(job.action, Prompt):
             self._settings.agent(job.action.agent)
-        return replace(job, cwd=".") if isinstance(job.action, Command) and not job.cwd else job
+
+    def _check_targets(self, targets: Iterable[str]) -> None:
+        for target in dict.fromkeys(targets):
+            if target != NOWHERE:
+                check_target(target, self._settings)
 
     def _parts(self, queue: str, limits: Mapping[str, int | None]) -> "Parts":
         from wakeful.engine.parts import Parts
+        from wakeful.engine.sending import open_target
         from wakeful.runners import standard_runners
 
         runners = self._wiring.runners(standard_runners(self._store))
-        return Parts(self._store, self._machine, runners, with_concurrency(self._settings, limits), queue)
+        settings = with_concurrency(self._settings, limits)
+        return Parts(self._store, self._machine, runners, self._wiring.open_target or open_target, settings, queue)
 
     @contextmanager
     def _serving(self, engine: "Engine", limits: dict[str, int | None]) -> Iterator[None]:
@@ -295,10 +353,11 @@ class Scheduler:
 
     @contextmanager
     def _own_engine(self) -> Iterator["Background"]:
-        """An engine on a queue of its own, which takes on nobody else's work."""
+        """An engine on a queue of its own, which takes on nobody else's work, and delivers before it stops."""
         from wakeful.engine.background import Background
 
         with Background(self._parts(PRIVATE + new_id(), {})) as own:
             if own.fault:
                 raise StoreError(own.fault)
             yield own
+            delivered(self._store, own.parts.queue, self._settings.delivery.timeout + WORTH_WAITING)

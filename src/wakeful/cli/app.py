@@ -2,6 +2,7 @@
 
 import inspect
 import json
+import logging
 import os
 import signal
 import sys
@@ -64,7 +65,7 @@ class Invocation:
 
 
 def command(
-    name: str, *, examples: str, extra: Iterable[inspect.Parameter] = ()
+    name: str, *, examples: str, extra: Iterable[inspect.Parameter] = (), group: typer.Typer = app
 ) -> Callable[[Callable[..., None]], None]:
     """Registers a function whose first parameter is the `Invocation`. Its `**options` get the `extra` ones."""
 
@@ -82,7 +83,7 @@ def command(
         vars(run)["__signature__"] = inspect.Signature(parameters)
         run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
         epilog = "\b\nExamples:\n  " + dedent(examples).strip().replace("\n", "\n  ")
-        app.command(name, help=inspect.getdoc(function), epilog=epilog)(run)
+        group.command(name, help=inspect.getdoc(function), epilog=epilog)(run)
 
     return register
 
@@ -135,6 +136,8 @@ def main() -> None:
     for number in (signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(number) == signal.SIG_DFL:
             signal.signal(number, signal.default_int_handler)
+    # Commands tell of runs and deliveries in their own words. Only the engine's own troubles are left to its log.
+    logging.getLogger("wakeful").setLevel(logging.ERROR)
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:

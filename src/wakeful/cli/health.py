@@ -30,6 +30,7 @@ def status(call: Invocation, /) -> None:
         ("jobs", ", ".join(f"{count} {name}" for name, count in state.jobs.items())),
         ("overdue", state.overdue or None),
         ("runs", ", ".join(f"{count} {name}" for name, count in state.runs.items())),
+        ("deliveries", "{pending} pending, {failed} failed in the last day".format(**state.deliveries)),
         ("next", state.next_run_at and moment_and_distance(state.next_run_at, local_zone(), now)),
         ("failing", ", ".join(f"{name} ({count} in a row)" for name, count in state.failing.items())),
         *paths.items(),

@@ -8,7 +8,7 @@ import typer
 from wakeful.cli.app import Invocation, JobArgument, OptionalJobArgument, command, one_or_all
 from wakeful.cli.terminal import facts, harmless, table
 from wakeful.cli.words import coming, local_zone, state_of
-from wakeful.model.definition import job_to_json
+from wakeful.model.definition import TARGET_OPTIONS, job_as_shown
 from wakeful.model.record import JobRecord
 from wakeful.schedules.moments import iso, moment_and_distance, parse_moment
 from wakeful.schedules.zones import find_zone
@@ -71,7 +71,8 @@ def show(
                 iso(following),
                 [moment_and_distance(following, zone, now)] if following else [],
             )
-        options = job_to_json(record.definition, defaults=False)
+        options = job_as_shown(record.definition, defaults=False)
+        options |= {name: "\n".join(options[name]) for name in options.keys() & TARGET_OPTIONS}
         action = options.pop("action")
         about += [("schedule", record.schedule.describe()), ("cron", options.pop("schedule").get("expr"))]
         about += [("next", "\n".join(times)), (action.pop("kind"), action.pop(next(iter(action))))]

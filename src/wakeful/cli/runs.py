@@ -1,5 +1,6 @@
 """The commands that start, show and stop runs."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import Annotated
@@ -7,6 +8,7 @@ from typing import Annotated
 import typer
 
 from wakeful.cli.app import Invocation, JobArgument, OptionalJobArgument, command, one_or_all
+from wakeful.cli.deliveries import warn_of_undelivered
 from wakeful.cli.terminal import aside, harmless, table
 from wakeful.cli.words import local_zone, status_of
 from wakeful.errors import InvalidInput, NotFound, WakefulError
@@ -34,6 +36,7 @@ def run_now(
         call.warn_if_unserved()
         return
     call.answer(run.to_json, lambda: [harmless(run.output).removesuffix("\n")] if run.output else [])
+    warn_of_undelivered(call, run.deliveries)
     if run.status != Status.OK:
         raise WakefulError(f"run {run.id} {what_happened(record, run).text}")
 
@@ -60,12 +63,13 @@ def list_runs(
                 moment_and_distance(run.scheduled_for, zone, now),
                 status_of(run),
                 _took(run),
+                _delivered(run),
                 run.error or run.output or "",
             ]
             for run in runs
         ]
         return (
-            table(["RUN", "JOB", "SCHEDULED", "STATUS", "TOOK", "RESULT"], rows, statuses=(3,))
+            table(["RUN", "JOB", "SCHEDULED", "STATUS", "TOOK", "DELIVERY", "RESULT"], rows, statuses=(3, 5))
             if rows
             else ["No runs."]
         )
@@ -123,6 +127,11 @@ def cancel(
 def summary_of(run: Run) -> str:
     usage = f"{run.usage.input_tokens} tokens in, {run.usage.output_tokens} out" if run.usage else None
     return f"run {run.id}: " + ", ".join(filter(None, [status_of(run), _took(run), run.model, usage]))
+
+
+def _delivered(run: Run) -> str:
+    counts = Counter(str(delivery.status) for delivery in run.deliveries)
+    return ", ".join(status + (f" ({n})" if len(run.deliveries) > 1 else "") for status, n in sorted(counts.items()))
 
 
 def _took(run: Run) -> str:

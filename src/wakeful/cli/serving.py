@@ -5,6 +5,7 @@ import json
 import logging
 import signal
 from collections.abc import Callable
+from contextlib import suppress
 from datetime import UTC, datetime
 from secrets import token_hex
 from typing import Annotated, Any
@@ -12,14 +13,15 @@ from typing import Annotated, Any
 import typer
 
 from wakeful.cli.app import Invocation, command
+from wakeful.cli.deliveries import warn_of_undelivered
 from wakeful.cli.flags import option_flags, prompt_text, read_options
 from wakeful.cli.runs import summary_of
 from wakeful.cli.terminal import aside, harmless, warn
-from wakeful.errors import WakefulError
+from wakeful.errors import NotFound, WakefulError
 from wakeful.model.actions import Prompt
 from wakeful.model.definition import with_changes
 from wakeful.model.job import Job
-from wakeful.model.run import FAILURES, Run
+from wakeful.model.run import FAILURES
 from wakeful.scheduler import Scheduler
 from wakeful.schedules import Every
 from wakeful.schedules.moments import iso
@@ -27,7 +29,7 @@ from wakeful.schedules.moments import iso
 
 @command(
     "loop",
-    extra=option_flags("times", "until", "model", "agent", "timeout"),
+    extra=option_flags("times", "until", "model", "agent", "timeout", "deliver", "deliver_on"),
     examples="""
     wakeful loop 10s "Write one line to cheer up the on-call engineer" --times 2
     wakeful loop 1h "Give me a word to learn" --model anthropic:claude-haiku-4-5
@@ -46,9 +48,8 @@ def loop(
     """
     job = Job(f"loop-{token_hex(3)}", Every(every, now=True), Prompt(prompt_text(prompt)))
     job = with_changes(job, read_options(options, job.schedule.tz, call.now))
-    runs: list[Run] = []
+    runs: list[str] = []
     failed = False
-    logging.getLogger("wakeful").addFilter(lambda record: not getattr(record, "event", "").startswith("run."))
     try:
         with call.scheduler._looping(job) as endings:
             aside(f"Asking {job.schedule.describe()}, as {job.name}. Ctrl-C stops it.")
@@ -56,14 +57,16 @@ def loop(
                 aside(f"{(run.finished_at or call.now).astimezone():%H:%M:%S} {summary_of(run)}")
                 failed = run.status in FAILURES if run.started_at else failed
                 if call.as_json:
-                    runs.append(run)
+                    runs.append(run.id)
                 elif run.output:
                     typer.echo(harmless(run.output), call.out)
                 if run.error:
                     warn(run.error)
     except KeyboardInterrupt:
         aside("Stopped.")
-    call.answer(lambda: [run.to_json() for run in runs], list)
+    with suppress(NotFound):
+        warn_of_undelivered(call, call.scheduler.deliveries(job.name, limit=20))
+    call.answer(lambda: [call.scheduler.get_run(run).to_json() for run in runs], list)
     if failed:
         raise typer.Exit(1)
 

@@ -11,6 +11,7 @@ from wakeful.ledger.claim import Fenced, claim
 from wakeful.ledger.finish import Ending
 from wakeful.ledger.reap import interrupt
 from wakeful.model.run import Outcome, Status
+from wakeful.model.settings import Settings
 from wakeful.rules.slots import Slots
 from wakeful.store import Topic, Transaction
 
@@ -28,7 +29,9 @@ class Dispatcher(Service):
 
     async def run_once(self) -> timedelta | None:
         if self._in_doubt:
-            emit_endings(await self._parts.write(_end_strays, self._in_doubt, set(self._executor.work)))
+            emit_endings(
+                await self._parts.write(_end_strays, self._in_doubt, set(self._executor.work), self._parts.settings)
+            )
             self._in_doubt = None
         generation, slots = self._lease.current, self._slots()
         if generation is None or slots.free <= 0:
@@ -62,6 +65,6 @@ class Dispatcher(Service):
         )
 
 
-def _end_strays(tx: Transaction, generation: str, held: set[str]) -> list[Ending]:
+def _end_strays(tx: Transaction, generation: str, held: set[str], settings: Settings) -> list[Ending]:
     strays = [run for run in tx.runs.running(generation) if run.id not in held]
-    return interrupt(tx, strays, "store", "the store failed just as the run was claimed, so it never began")
+    return interrupt(tx, strays, "store", "the store failed just as the run was claimed, so it never began", settings)

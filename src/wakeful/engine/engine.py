@@ -4,10 +4,13 @@ from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from datetime import timedelta
 
+from wakeful.engine.courier import Courier
 from wakeful.engine.dispatcher import Dispatcher
 from wakeful.engine.events import emit
+from wakeful.engine.executor import SHUT_DOWN
 from wakeful.engine.lease import Lease
 from wakeful.engine.parts import Parts
+from wakeful.engine.pinger import Pinger
 from wakeful.engine.pruner import Pruner
 from wakeful.engine.reaper import Reaper
 from wakeful.engine.recorder import Recorder
@@ -33,14 +36,15 @@ class Engine:
         self._parts = parts
         self._recorder = Recorder(parts, self._slots_freed)
         self._executor = self._recorder.executor
-        self._lease = Lease(parts, self._executor, lambda: self._dispatcher.wake())
+        self._lease = Lease(parts, self._executor, self._generation_begun, lambda: self._courier.generations_in_use)
+        self._courier: Courier = Courier(parts, self._lease)
         self._stopper = Stopper(parts, self._executor)
         ticker = Ticker(parts, lambda: self._dispatcher.wake())
         self._dispatcher: Dispatcher = Dispatcher(parts, self._executor, self._lease, ticker, self._stopper)
         # These begin work, and are the first to stop. The others see it through.
         self._front: list[Service] = [Reaper(parts), ticker, self._dispatcher, Warmer(parts)]
-        self._front += [] if parts.queue.startswith(PRIVATE) else [Pruner(parts)]
-        self._back: list[Service] = [self._lease, self._recorder, self._stopper]
+        self._front += [] if parts.queue.startswith(PRIVATE) else [Pruner(parts), Pinger(parts, self._is_healthy)]
+        self._back: list[Service] = [self._lease, self._recorder, self._stopper, self._courier]
         self._tasks: dict[Service, asyncio.Task[None]] = {}
         self._stopping = asyncio.Event()
         self._hurry = False
@@ -56,7 +60,9 @@ class Engine:
                 await asyncio.shield(life)
             except asyncio.CancelledError:
                 self.stop(hurry=True)
-                await (self._wind_down() if life.cancelled() else life)
+                await asyncio.wait([life])
+                if life.cancelled():
+                    await self._wind_down()
                 raise
             finally:
                 for task in self._tasks.values():
@@ -98,7 +104,15 @@ class Engine:
     def _heard(self, topics: Collection[Topic]) -> None:
         for service in self._front + self._back:
             if any(topic in topics for topic in service.topics):
-                self.tell(service.wake)
+                self.tell(service.hear)
+
+    def _is_healthy(self) -> bool:
+        others = (service for service in self._tasks if not isinstance(service, Pinger))
+        return self._lease.current is not None and all(service.is_healthy for service in others)
+
+    def _generation_begun(self) -> None:
+        self._dispatcher.wake()
+        self._courier.wake()
 
     def _slots_freed(self) -> None:
         self._dispatcher.wake()
@@ -113,12 +127,14 @@ class Engine:
         emit("engine.stopping", running=len(work))
         await self._halt(self._front)
         await self._wait_for_work(deadline, unless_hurried=True)
-        self._stop_runs(Outcome(Status.INTERRUPTED, "shutdown", error="its engine was shut down before it ended"))
+        self._stop_runs(SHUT_DOWN)
         if self._tasks[self._recorder].done():
             # asyncio.run() cancels every task as it ends.
             self._tasks[self._recorder] = asyncio.create_task(self._recorder.keep_running())
         await self._wait_for_work(self.loop.time() + (limits.settle + LAST_TRIES).total_seconds(), unless_hurried=False)
+        await self._let_the_courier_finish()
         await self._halt(self._back)
+        await self._courier.give_up()
         for left in work.values():
             outcome = left.outcome or Outcome(Status.INTERRUPTED)
             emit(
@@ -132,14 +148,26 @@ class Engine:
         for runner in self._parts.runners.values():
             await runner.close()
         try:
+            await self._courier.record()
             await self._lease.close()
         except StoreError as error:
             self._lease.report(error)
         emit("engine.stopped")
 
+    async def _let_the_courier_finish(self) -> None:
+        """What is due now gets a moment to go out. The rest waits in the outbox for the next engine."""
+        if self._lease.current and not self._tasks[self._courier].done():
+            self._courier.idle.clear()
+            self._courier.wake()
+            with suppress(TimeoutError):
+                async with asyncio.timeout(0 if self._hurry else self._parts.settings.engine.settle.total_seconds()):
+                    await self._courier.idle.wait()
+
     async def _halt(self, services: Sequence[Service]) -> None:
         for service in services:
             service.stop()
+            if service.interruptible:
+                self._tasks[service].cancel()
         await asyncio.wait([self._tasks[service] for service in services])
 
     async def _wait_for_work(self, deadline: float, *, unless_hurried: bool) -> None:

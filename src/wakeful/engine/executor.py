@@ -20,6 +20,8 @@ from wakeful.system.processes import KILL_TIME
 # A command is killed once it has had its time to settle, and its runner needs a little longer to see it go.
 KILL_ALLOWANCE = KILL_TIME + timedelta(seconds=2)
 
+SHUT_DOWN = Outcome(Status.INTERRUPTED, "shutdown", error="its engine was shut down before it ended")
+
 
 @dataclass(slots=True)
 class Work:
@@ -96,7 +98,11 @@ class Executor:
 
     def _ended(self, work: Work, task: "asyncio.Task[Outcome]") -> None:
         self.abandoned.discard(task)
-        own = Outcome(Status.FAILED, "error", error="its task was cancelled") if task.cancelled() else task.result()
+        if not task.cancelled():
+            own = task.result()
+        else:
+            # From outside, it is the event loop that is closing. Otherwise something that it awaited was cancelled.
+            own = SHUT_DOWN if task.cancelling() else Outcome(Status.FAILED, "error", error="it raised CancelledError")
         self._conclude(work, replace(work.stopped_as, output=own.output) if work.stopped_as else own)
 
     def _abandon(self, work: Work) -> None:

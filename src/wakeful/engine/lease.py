@@ -14,16 +14,25 @@ from wakeful.model.run import Outcome, Status
 from wakeful.store import Transaction
 
 RENEWALS_PER_LEASE = 3
+# An engine that wakes to find itself reaped may have answers from meanwhile. It takes them in before it stops the rest.
+COLLECT_SECONDS = 2
+REAPED = Outcome(Status.INTERRUPTED, "crash")
 
 
 class Lease(Service):
-    """Begins this engine's generations, keeps them alive, and closes an old one once its runs are stored."""
+    """Begins this engine's generations, keeps them alive, and closes an old one once its work is stored."""
 
-    def __init__(self, parts: Parts, executor: Executor, on_new_generation: Callable[[], None]) -> None:
+    def __init__(
+        self,
+        parts: Parts,
+        executor: Executor,
+        on_new_generation: Callable[[], None],
+        sending: Callable[[], set[str | None]],
+    ) -> None:
         super().__init__(parts)
         self._executor = executor
         self._generations: list[Generation] = []
-        self._on_new_generation = on_new_generation
+        self._on_new_generation, self._sending = on_new_generation, sending
         # The generation that new runs are stamped with.
         self.current: str | None = None
         self.attempted = asyncio.Event()
@@ -44,7 +53,7 @@ class Lease(Service):
                 await self._begin()
         finally:
             self.attempted.set()
-        in_use = {self.current, *(work.run.generation for work in self._executor.work.values())}
+        in_use = {self.current, *self._sending(), *(work.run.generation for work in self._executor.work.values())}
         for generation in self._generations[:-1]:
             if generation.id not in in_use:
                 await self._retire(generation)
@@ -87,8 +96,8 @@ class Lease(Service):
             self.current = None
         for work in list(self._executor.work.values()):
             if work.run.generation == generation.id:
-                self._executor.stop(work, Outcome(Status.INTERRUPTED, "crash"))
+                asyncio.get_running_loop().call_later(COLLECT_SECONDS, self._executor.stop, work, REAPED)
 
     async def _retire(self, generation: Generation) -> None:
-        emit_endings(await self._parts.write(retire, generation))
+        emit_endings(await self._parts.write(retire, generation, self._parts.settings))
         self._generations.remove(generation)

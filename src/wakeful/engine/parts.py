@@ -1,18 +1,21 @@
 import asyncio
-from collections.abc import Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
+from functools import partial
 from typing import Concatenate, ParamSpec, TypeVar
 
 from wakeful.model.context import Runner
+from wakeful.model.message import Channel
 from wakeful.model.settings import Settings
 from wakeful.store import Store, Transaction
 from wakeful.system.machine import Machine
 
 P = ParamSpec("P")
 T = TypeVar("T")
+OpenTarget = Callable[[str, Settings], Awaitable[list[Channel]]]
 
 
 @dataclass
@@ -22,10 +25,11 @@ class Parts:
     store: Store
     machine: Machine
     runners: Mapping[str, Runner]
+    open_target: OpenTarget
     settings: Settings
     queue: str
     # Not the loop's default pool, which the host application may have filled.
-    threads: ThreadPoolExecutor = field(default_factory=lambda: ThreadPoolExecutor(8, "wakeful-store"))
+    threads: ThreadPoolExecutor = field(default_factory=lambda: ThreadPoolExecutor(16, "wakeful-store"))
 
     def now(self) -> datetime:
         return self.store.clock.now()
@@ -46,4 +50,7 @@ class Parts:
             with begin() as tx:
                 return step(tx)
 
-        return await asyncio.get_running_loop().run_in_executor(self.threads, work)
+        return await self.offload(work)
+
+    async def offload(self, work: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
+        return await asyncio.get_running_loop().run_in_executor(self.threads, partial(work, *args, **kwargs))

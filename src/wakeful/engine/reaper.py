@@ -9,7 +9,9 @@ from wakeful.ledger.reap import reap
 from wakeful.model.generation import Generation
 from wakeful.store import Topic
 
-LOOKS_PER_LEASE = 30
+# A pid costs nothing to look at. Watching a lease takes the store's lock.
+PID_LOOKS_PER_LEASE = 30
+LEASE_LOOKS_PER_LEASE = 6
 
 
 class Reaper(Service):
@@ -19,40 +21,43 @@ class Reaper(Service):
 
     def __init__(self, parts: Parts) -> None:
         super().__init__(parts)
+        self._others: list[Generation] = []
+        self._changes_heard, self._changes_read = 1, 0
         # Of each generation elsewhere, its beat and the elapsed time at which we first saw that beat.
         self._watched: dict[str, tuple[int, float]] = {}
-        self._last_look = 0.0
+        self._watched_at = float("-inf")
+
+    def hear(self) -> None:
+        self._changes_heard += 1
+        super().hear()
 
     async def run_once(self) -> timedelta | None:
-        parts, loop = self._parts, asyncio.get_running_loop()
-        pause = parts.settings.engine.lease / LOOKS_PER_LEASE
-        own = parts.machine.name, parts.machine.own_process()
-        others = [g for g in await parts.read(lambda tx: tx.generations.all()) if (g.machine, g.process) != own]
-        dead = [g for g in others if g.machine == parts.machine.name and not parts.machine.is_alive(g.process)]
-        dead += await self._silent([g for g in others if g.machine != parts.machine.name], pause)
+        parts, machine = self._parts, self._parts.machine
+        if (heard := self._changes_heard) != self._changes_read:
+            own = machine.name, machine.own_process()
+            generations = await parts.read(lambda tx: tx.generations.all())
+            self._others, self._changes_read = [g for g in generations if (g.machine, g.process) != own], heard
+        lease, others = parts.settings.engine.lease, self._others
+        here = [generation for generation in others if generation.machine == machine.name]
+        dead = [generation for generation in here if not machine.is_alive(generation.process)]
+        dead += await self._silent(lease) if len(here) < len(others) else []
         for generation in dead:
-            settle = parts.settings.engine.settle
-            endings = await loop.run_in_executor(parts.threads, reap, parts.store, parts.machine, generation, settle)
+            endings = await parts.offload(reap, parts.store, machine, generation, parts.settings)
             if endings is not None:
                 emit("engine.dead", logging.WARNING, generation=generation.id, process=generation.label)
                 emit_endings(endings)
-        return pause if others else None
+        return lease / (PID_LOOKS_PER_LEASE if here else LEASE_LOOKS_PER_LEASE) if others else None
 
-    async def _silent(self, elsewhere: list[Generation], pause: timedelta) -> list[Generation]:
-        """Those whose beat has stood still for a whole lease in which this engine was awake and could write."""
-        if elsewhere:
-            # While the store is locked nobody can renew. Taking the lock shows that they could have.
-            elsewhere = [
-                g for g in await self._parts.write(lambda tx: tx.generations.all()) if g.id in {e.id for e in elsewhere}
-            ]
-        elapsed = asyncio.get_running_loop().time()
-        if elapsed - self._last_look > pause.total_seconds() * LOOKS_PER_LEASE / 3:
-            self._watched.clear()
-        self._last_look = elapsed
-        self._watched = {
-            g.id: seen if (seen := self._watched.get(g.id)) and seen[0] == g.beat else (g.beat, elapsed)
-            for g in elsewhere
-        }
-        return [
-            g for g in elsewhere if elapsed - self._watched[g.id][1] >= (g.expires_at - g.renewed_at).total_seconds()
-        ]
+    async def _silent(self, lease: timedelta) -> list[Generation]:
+        """Those elsewhere whose beat has stood still for a whole lease in which this engine was awake and connected."""
+        loop, pause = asyncio.get_running_loop(), lease.total_seconds() / LEASE_LOOKS_PER_LEASE
+        if loop.time() - self._watched_at < pause * 0.9:
+            return []
+        # While the store is locked nobody can renew. Taking the lock shows that they could have.
+        generations = await self._parts.write(lambda tx: tx.generations.all())
+        elsewhere, elapsed = [g for g in generations if g.machine != self._parts.machine.name], loop.time()
+        before = self._watched if elapsed - self._watched_at <= pause * 2 else {}
+        self._watched = {g.id: (g.beat, elapsed) for g in elsewhere}
+        self._watched |= {g.id: before[g.id] for g in elsewhere if g.id in before and before[g.id][0] == g.beat}
+        self._watched_at = elapsed
+        return [g for g in elsewhere if elapsed - self._watched[g.id][1] >= g.lease.total_seconds()]

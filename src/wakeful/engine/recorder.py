@@ -29,7 +29,7 @@ class Recorder(Service):
         reports = self.executor.take_news()
         try:
             for batch in batches(list(reports)):
-                endings = await self._parts.write(finish, batch)
+                endings = await self._parts.write(finish, batch, self._parts.settings.delivery)
                 del reports[: len(batch)]
                 self.executor.settle_news(batch, stored=True)
                 self._quiet_until = elapsed + PROGRESS_SECONDS

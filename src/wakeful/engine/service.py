@@ -15,21 +15,34 @@ from wakeful.store import Topic
 AT_ONCE = timedelta()
 FIRST_BACK_OFF = 0.1
 LONGEST_BACK_OFF = 2.0
+STUCK_SECONDS = 60
 
 
 class Service(ABC):
     # The changes in the store that it wakes for.
     topics: ClassVar[tuple[Topic, ...]] = ()
+    # Its pass may be cut short when the engine stops.
+    interruptible: ClassVar[bool] = False
 
     def __init__(self, parts: Parts) -> None:
         self._parts = parts
         self._woken = asyncio.Event()
         self._stopping = False
+        self._busy_since: float | None = None
         self.fault: str | None = None
 
     @abstractmethod
     async def run_once(self) -> timedelta | None:
         """Does one pass, and says how soon the next is wanted, if at any particular time."""
+
+    @property
+    def is_healthy(self) -> bool:
+        stuck = self._busy_since is not None and asyncio.get_running_loop().time() - self._busy_since > STUCK_SECONDS
+        return self.fault is None and not stuck
+
+    def hear(self) -> None:
+        """One of its topics has changed."""
+        self.wake()
 
     def wake(self) -> None:
         self._woken.set()
@@ -43,6 +56,7 @@ class Service(ABC):
         back_off = FIRST_BACK_OFF
         while not self._stopping:
             self._woken.clear()
+            self._busy_since = asyncio.get_running_loop().time()
             try:
                 wanted = await self.run_once()
             except Exception as error:
@@ -50,7 +64,7 @@ class Service(ABC):
                 await asyncio.sleep(back_off)
                 back_off = min(back_off * 2, LONGEST_BACK_OFF)
                 continue
-            back_off = FIRST_BACK_OFF
+            back_off, self._busy_since = FIRST_BACK_OFF, None
             self.report(None)
             if wanted != AT_ONCE:
                 await self._sleep(self._parts.store.clock.nap(wanted))

@@ -10,16 +10,19 @@ from datetime import timedelta
 from pathlib import Path
 from typing import Literal
 
+from wakeful.channels import check_target, open_target
 from wakeful.errors import WakefulError, quoted
-from wakeful.insight.finding import command_on
-from wakeful.insight.status import NO_ENGINE, overview
+from wakeful.insight.deliveries import how_it_stands
+from wakeful.insight.status import NO_ENGINE, RECENT, overview
 from wakeful.ledger.batches import BATCH
 from wakeful.model.actions import Prompt
 from wakeful.model.context import require_folder
+from wakeful.model.delivery import DeliveryStatus
 from wakeful.model.home import config_path, load_settings
 from wakeful.model.job import Job
-from wakeful.model.record import DEFAULT_QUEUE, JobRecord
+from wakeful.model.record import DEFAULT_QUEUE, JobRecord, command_on
 from wakeful.model.settings import Settings
+from wakeful.model.target import NOWHERE
 from wakeful.runners.prompt import PromptRunner
 from wakeful.schedules import Every
 from wakeful.schedules.zones import find_zone, zone_name
@@ -31,7 +34,7 @@ LOW_DISK = 100 * 1024 * 1024
 # A busy engine may be a moment behind, and one that just woke with its laptop a little more.
 TOO_LATE = timedelta(seconds=15)
 CLOCK_FAULT = timedelta(minutes=5)
-MOST_JOBS_NAMED = 20
+MOST_NAMED = 20
 
 
 @dataclass(frozen=True)
@@ -61,8 +64,11 @@ def examine(location: str) -> Iterator[Check]:
             yield from _store(store)
             yield from _engines(store)
             prompts: dict[object, Job] = {}
-            yield from _jobs(store, prompts)
+            targets: set[str] = set()
+            yield from _jobs(store, prompts, targets)
+            yield from _outbox(store)
             if settings:
+                yield from _channels(settings, targets)
                 yield from asyncio.run(_agents(store, settings, list(prompts.values())))
     except WakefulError as error:
         yield Check("store", "fault", str(error))
@@ -93,14 +99,18 @@ def _engines(store: Store) -> Iterator[Check]:
             yield Check("engines", "fault", f"{engine.process} has let its lease run out. Let it go on, or restart it.")
     if not state.engines:
         yield Check(
-            "engines", "fault" if state.next_run_at or overdue or state.runs["queued"] else "warning", NO_ENGINE
+            "engines",
+            "fault"
+            if state.next_run_at or overdue or state.runs["queued"] or state.deliveries["pending"]
+            else "warning",
+            NO_ENGINE,
         )
     if overdue:
         yield Check("jobs", "fault", f"{overdue} overdue. `wakeful list` names them.")
 
 
-def _jobs(store: Store, prompts: dict[object, Job]) -> Iterator[Check]:
-    """Also gathers one prompt job for each way of reaching a model."""
+def _jobs(store: Store, prompts: dict[object, Job], targets: set[str]) -> Iterator[Check]:
+    """Also gathers their targets, and one prompt job for each way of reaching a model."""
     checks: list[Check] = []
     count, last = 0, ""
     while True:
@@ -111,12 +121,14 @@ def _jobs(store: Store, prompts: dict[object, Job]) -> Iterator[Check]:
         count, last = count + len(page), page[-1].id
         for record in page:
             checks += _job(record, store)
-            if record.enabled and not record.error and isinstance(action := record.action, Prompt):
-                prompts.setdefault((action.agent, action.model), record.definition)
+            if record.enabled and not record.error:
+                targets.update(record.definition.deliver, record.definition.alert)
+                if isinstance(action := record.action, Prompt):
+                    prompts.setdefault((action.agent, action.model), record.definition)
     checks.sort(key=lambda check: check.verdict)
-    yield from checks[:MOST_JOBS_NAMED] or [Check("jobs", "ok", f"all {count} can be read")]
-    if len(checks) > MOST_JOBS_NAMED:
-        yield Check("jobs", "warning", f"{len(checks) - MOST_JOBS_NAMED} more are not named here")
+    yield from checks[:MOST_NAMED] or [Check("jobs", "ok", f"all {count} can be read")]
+    if len(checks) > MOST_NAMED:
+        yield Check("jobs", "warning", f"{len(checks) - MOST_NAMED} more are not named here")
 
 
 def _job(record: JobRecord, store: Store) -> Iterator[Check]:
@@ -134,6 +146,32 @@ def _job(record: JobRecord, store: Store) -> Iterator[Check]:
             require_folder(record.definition.cwd)
         except WakefulError as error:
             yield Check("jobs", "fault", f"{name}: {error}")
+
+
+def _outbox(store: Store) -> Iterator[Check]:
+    with store.read() as tx:
+        stuck = tx.deliveries.free_heads(MOST_NAMED, retries=True, for_queue=None)
+        failed = tx.deliveries.newest(None, MOST_NAMED, DeliveryStatus.FAILED)
+        pending = tx.deliveries.count(DeliveryStatus.PENDING)
+    recent = {d.target: d for d in reversed(failed) if d.finished_at and tx.now - d.finished_at < RECENT}
+    for delivery in [*stuck, *recent.values()]:
+        finding = how_it_stands(delivery, tx.now)
+        yield Check("outbox", "fault", f"{quoted(delivery.job)}: {finding.text} Then run `{finding.command}`.")
+    if not stuck and not recent:
+        yield Check("outbox", "ok", f"{pending} pending, and none has failed in the last day")
+
+
+def _channels(settings: Settings, of_jobs: set[str]) -> Iterator[Check]:
+    """Sends nothing."""
+    targets = {*of_jobs, *settings.channels, *settings.delivery.default, *settings.delivery.alert} - {NOWHERE}
+    faults = []
+    for target in sorted(targets):
+        try:
+            check_target(target, settings)
+            open_target(target, settings)
+        except WakefulError as error:
+            faults.append(Check("channels", "fault", str(error)))
+    yield from faults[:MOST_NAMED] or [Check("channels", "ok", f"all {len(targets)} can be resolved")]
 
 
 async def _agents(store: Store, settings: Settings, jobs: list[Job]) -> list[Check]:

@@ -1,7 +1,4 @@
-import shlex
 from dataclasses import dataclass
-
-from wakeful.model.record import JobRecord
 
 
 @dataclass(frozen=True)
@@ -11,8 +8,3 @@ class Finding:
     code: str
     text: str
     command: str | None = None
-
-
-def command_on(record: JobRecord, verb: str, options: str = "") -> str:
-    """Ready to paste into a shell, whatever the job is called."""
-    return f"wakeful {verb} {record.id if record.name.startswith('-') else shlex.quote(record.name)} {options}".strip()

@@ -1,8 +1,8 @@
 """Words for how a run ended. Each reason that the ledger can give has its line here."""
 
-from wakeful.insight.finding import Finding, command_on
+from wakeful.insight.finding import Finding
 from wakeful.model.job import timeout_of
-from wakeful.model.record import JobRecord
+from wakeful.model.record import JobRecord, command_on
 from wakeful.model.run import Run, Status
 from wakeful.schedules.durations import format_duration, roughly
 
@@ -33,10 +33,10 @@ def what_happened(record: JobRecord, run: Run) -> Finding:
             assert run.started_at
             assert run.finished_at
             late = run.started_at - run.scheduled_for
+            length = run.finished_at - run.started_at
+            took = f" after {roughly(length)}" if length.total_seconds() >= 1 else ""
             start = f"{roughly(late)} late" if late.total_seconds() >= 2 else "on time"
-            return Finding(
-                code, f"ran {start}{attempt}, and ended ok after {roughly(run.finished_at - run.started_at)}.", logs
-            )
+            return Finding(code, f"ran {start}{attempt}, and ended ok{took}.", logs)
         case Status.FAILED:
             return Finding(code, f"failed{attempt}: {run.error}", logs)
         case Status.TIMED_OUT:

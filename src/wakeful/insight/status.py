@@ -1,7 +1,8 @@
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Any
 
+from wakeful.model.delivery import DeliveryStatus
 from wakeful.model.generation import Generation
 from wakeful.model.record import DEFAULT_QUEUE, OVERDUE_AFTER, JobState
 from wakeful.schedules.moments import iso
@@ -9,6 +10,7 @@ from wakeful.store import Transaction
 from wakeful.system.machine import Machine
 
 MOST_FAILING = 10
+RECENT = timedelta(days=1)
 NO_ENGINE = "no scheduler is running, so nothing will start. Run `wakeful serve`."
 
 
@@ -29,6 +31,8 @@ class Overview:
     engines: list[EngineStatus]
     jobs: dict[str, int]
     runs: dict[str, int]
+    # Those that are pending, and those that failed in the last day.
+    deliveries: dict[str, int]
     overdue: int
     next_run_at: datetime | None
     # Job name to failures in a row, for the worst few.
@@ -62,6 +66,10 @@ def overview(tx: Transaction, machine: Machine) -> Overview:
         ],
         jobs={str(state): counts.get(state, 0) for state in JobState if state != JobState.REMOVED},
         runs=tx.runs.count_open(),
+        deliveries={
+            "pending": tx.deliveries.count(DeliveryStatus.PENDING),
+            "failed": tx.deliveries.count(DeliveryStatus.FAILED, since=tx.now - RECENT),
+        },
         overdue=tx.jobs.count_due(DEFAULT_QUEUE, tx.now - OVERDUE_AFTER),
         next_run_at=tx.jobs.next_time(DEFAULT_QUEUE, tx.now),
         failing={record.name: record.failures for record in tx.jobs.failing(MOST_FAILING)},

@@ -5,12 +5,14 @@ from dataclasses import asdict, dataclass, replace
 from datetime import datetime, timedelta
 from typing import Any
 
-from wakeful.insight.finding import Finding, command_on
+from wakeful.insight.deliveries import how_it_stands
+from wakeful.insight.finding import Finding
 from wakeful.insight.happened import what_happened
 from wakeful.insight.status import serving
+from wakeful.ledger.lookup import with_deliveries
 from wakeful.ledger.tick import live_open_runs, plan
 from wakeful.model.job import timeout_of
-from wakeful.model.record import JobRecord, JobState, timeline_of
+from wakeful.model.record import JobRecord, JobState, command_on, timeline_of
 from wakeful.model.run import MANUAL, LedgerRun, Run, Status
 from wakeful.rules.overlap import admit
 from wakeful.schedules.durations import roughly
@@ -23,6 +25,7 @@ from wakeful.system.machine import Machine
 # People give a time to the minute, and an occurrence may fall anywhere in that minute.
 MINUTE = timedelta(minutes=1)
 SECOND = timedelta(seconds=1)
+FOR_PEOPLE = ("prompt", "reminder")
 
 
 @dataclass(frozen=True)
@@ -72,6 +75,14 @@ class _Inquiry:
         findings += [
             f for newest in runs.newest(self._record.id, 1) if newest.trigger == MANUAL for f in self._story(newest)
         ]
+        # An earlier message that never came is worth knowing of, however well the last run went.
+        for status in ("pending", "failed"):
+            for newest in self._tx.deliveries.newest(self._record.id, 1, status):
+                delivery = (status == "pending" and self._tx.deliveries.head_of(newest._target)) or newest
+                if (finding := how_it_stands(delivery, self._now)) not in findings:
+                    findings.append(
+                        replace(finding, text=f"From {delivery.job}, {self._time(delivery.created_at)}: {finding.text}")
+                    )
         return run, findings
 
     def at(self, moment: datetime) -> tuple[Run | None, list[Finding]]:
@@ -106,7 +117,8 @@ class _Inquiry:
         queued = sorted(
             (run for run in live if run.status == Status.QUEUED), key=lambda run: run.not_before or self._now
         )
-        if record.enabled or queued or len(live) < len(open_runs):
+        pending = self._tx.deliveries.newest(record.id, 1, "pending")
+        if record.enabled or queued or pending or len(live) < len(open_runs):
             yield from self._engines()
         for run in (run for run in open_runs if run not in live):
             yield Finding(
@@ -127,6 +139,10 @@ class _Inquiry:
             subject = f"The {run.count} occurrences from {first} to {last}"
         finding = what_happened(self._record, run)
         story = [replace(finding, text=f"{subject} {finding.text}")]
+        story += [how_it_stands(delivery, self._now) for delivery in with_deliveries(self._tx, [run])[0].deliveries]
+        if run.status == Status.OK and run.output and not run.deliveries and self._job.action.kind in FOR_PEOPLE:
+            where = command_on(self._record, "edit", "--deliver TARGET")
+            story.append(Finding("no_target", "Its answer was stored, but had no target to be sent to.", where))
         if run.attempt > 1 and run.status != Status.OK and isinstance(run, LedgerRun):
             for earlier in (a for a in self._tx.runs.attempts(run) if a.attempt == run.attempt - 1):
                 finding = what_happened(self._record, earlier)

@@ -5,9 +5,11 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from wakeful.ledger.jobs import halt
+from wakeful.ledger.post import post_answer, post_failure
 from wakeful.ledger.rows import never_started, queued_run
 from wakeful.model.record import JobRecord, JobState, timeline_of
 from wakeful.model.run import FAILURES, SCHEDULE, LedgerRun, Outcome, Report, Status
+from wakeful.model.settings import DeliverySettings
 from wakeful.rules.overlap import keeps_every_occurrence
 from wakeful.rules.retry import plan_retry
 from wakeful.store import Transaction
@@ -20,7 +22,7 @@ class Ending:
     paused_job: bool = False
 
 
-def finish(tx: Transaction, reports: Sequence[Report]) -> list[Ending]:
+def finish(tx: Transaction, reports: Sequence[Report], settings: DeliverySettings) -> list[Ending]:
     """Stores what an engine has to say of its runs. It is harmless to say it twice."""
     records = tx.jobs.lock({report.run.job_id for report in reports})
     stored = tx.runs.get([report.run.id for report in reports])
@@ -32,7 +34,9 @@ def finish(tx: Transaction, reports: Sequence[Report]) -> list[Ending]:
         # What a run has spent is true whoever holds it now.
         run.model, run.usage, run.leader = progress.model, progress.usage, progress.leader
         if report.outcome and _may_end(tx, run, report):
-            endings.append(end_run(tx, records[run.job_id], run, report.outcome, report.finished_at or tx.now))
+            endings.append(
+                end_run(tx, records[run.job_id], run, report.outcome, report.finished_at or tx.now, settings)
+            )
         else:
             unfinished.append(run)
     tx.runs.save_progress(unfinished)
@@ -44,7 +48,8 @@ def _may_end(tx: Transaction, run: LedgerRun, report: Report) -> bool:
     """The fence: a reaped engine may hand in an answer, and only while no other attempt has taken its place."""
     if run.status == Status.RUNNING:
         return run.generation == report.run.generation
-    if run.status != Status.INTERRUPTED or not report.outcome or report.outcome.status != Status.OK:
+    reaped = run.status in (Status.INTERRUPTED, Status.CANCELLED)
+    if not reaped or not report.outcome or report.outcome.status != Status.OK:
         return False
     later = [attempt for attempt in tx.runs.attempts(run) if attempt.attempt > run.attempt]
     if any(attempt.started_at for attempt in later):
@@ -54,13 +59,16 @@ def _may_end(tx: Transaction, run: LedgerRun, report: Report) -> bool:
     return True
 
 
-def end_run(tx: Transaction, record: JobRecord, run: LedgerRun, outcome: Outcome, when: datetime) -> Ending:
-    """Changes the run and its locked job in memory. `write_endings` must follow."""
+def end_run(
+    tx: Transaction, record: JobRecord, run: LedgerRun, outcome: Outcome, when: datetime, settings: DeliverySettings
+) -> Ending:
+    """Posts what is to be delivered, and changes the run and its locked job in memory. `write_endings` must follow."""
     run.status, run.reason, run.output, run.error = outcome.status, outcome.reason, outcome.output, outcome.error
     run.finished_at = when
     record.last_status = str(run.status)
     if run.status == Status.OK:
         record.failures = 0
+        post_answer(tx, record, run, settings)
     if run.status not in FAILURES:
         return Ending(run)
     if retry := _retry(tx, record, run, outcome):
@@ -68,10 +76,11 @@ def end_run(tx: Transaction, record: JobRecord, run: LedgerRun, outcome: Outcome
     # An occurrence has failed only once its last attempt has.
     record.failures += 1
     limit = None if record.error else record.definition.pause_after
-    if limit and record.failures >= limit and record.enabled:
+    paused = bool(limit and record.failures >= limit and record.enabled)
+    if paused:
         halt(tx, record, "failures")
-        return Ending(run, paused_job=True)
-    return Ending(run)
+    post_failure(tx, record, run, settings, paused=paused)
+    return Ending(run, paused_job=paused)
 
 
 def write_endings(tx: Transaction, endings: Sequence[Ending], records: dict[str, JobRecord]) -> None:

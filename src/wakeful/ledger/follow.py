@@ -1,22 +1,27 @@
 """Waits on the store for runs to get somewhere, whichever process carries them out."""
 
 import threading
+import time
 from collections.abc import Iterator
+from datetime import timedelta
 
 from wakeful.ledger.lookup import RunKey, find_run
+from wakeful.model.record import JobState
 from wakeful.model.run import OPEN, LedgerRun, LogEntry
 from wakeful.store import Store, Transaction
 
 LOOK_BACK = 50
+# A process that is about to exit waits for a delivery's next try only if it is this near.
+WORTH_WAITING = timedelta(seconds=5)
 
 
-def _at_each_change(store: Store) -> Iterator[None]:
+def _at_each_change(store: Store, at_least_every: float | None = None) -> Iterator[None]:
     changed = threading.Event()
     with store.watching(lambda _: changed.set()):
         while True:
             changed.clear()
             yield
-            changed.wait()
+            changed.wait(at_least_every)
 
 
 def ended(store: Store, run: RunKey) -> LedgerRun:
@@ -26,6 +31,19 @@ def ended(store: Store, run: RunKey) -> LedgerRun:
         if found.status not in OPEN:
             break
     return found
+
+
+def delivered(store: Store, queue: str, patience: timedelta) -> None:
+    """Waits until a queue's deliveries have ended or are backing off, or have got no further for `patience`."""
+    progress, give_up = None, 0.0
+    for _ in _at_each_change(store, at_least_every=1):
+        with store.read() as tx:
+            heads = tx.deliveries.heads_before(queue)
+        if progress != (progress := [(head.id, head._progress) for head in heads]):
+            give_up = time.monotonic() + patience.total_seconds()
+        soon = any(head.next_try_at and head.next_try_at <= tx.now + WORTH_WAITING for head in heads)
+        if not soon or time.monotonic() > give_up:
+            return
 
 
 def log_entries(store: Store, run: RunKey, *, follow: bool) -> Iterator[LogEntry]:
@@ -54,5 +72,5 @@ def endings(store: Store, job_id: str) -> Iterator[LedgerRun]:
 
 
 def _is_busy(tx: Transaction, job_id: str) -> bool:
-    waiting_to_be_resumed = any(job.enabled or job.reason == "user" for job in tx.jobs.find(job_id, removed=False))
-    return waiting_to_be_resumed or bool(tx.runs.open_of([job_id]))
+    job = tx.jobs.get(job_id)
+    return bool(job and job.state in (JobState.ACTIVE, JobState.PAUSED)) or bool(tx.runs.open_of([job_id]))

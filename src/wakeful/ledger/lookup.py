@@ -1,17 +1,30 @@
-"""Finds the job or run that a user means."""
+"""Finds the job, run or delivery that a user means."""
+
+from collections.abc import Callable, Sequence
+from enum import StrEnum
+from typing import TypeVar
 
 from wakeful.errors import InvalidInput, NotFound, did_you_mean, quoted
-from wakeful.model.record import JobRecord
+from wakeful.ledger.batches import batches
+from wakeful.model.delivery import Delivery
+from wakeful.model.record import JobRecord, JobState
 from wakeful.model.run import LedgerRun, Run
 from wakeful.store import Transaction
 
 JobKey = str | JobRecord
 RunKey = str | Run
+DeliveryKey = str | Delivery
+T = TypeVar("T")
 
 
 def find_job(tx: Transaction, job: JobKey, *, or_removed: bool = False) -> JobRecord:
     """By name, else by id or a prefix that only one id has."""
-    key = _key(job.id if isinstance(job, JobRecord) else job, "a job's name or id")
+    if isinstance(job, JobRecord):
+        record = tx.jobs.get(job.id)
+        if record is None or (record.state == JobState.REMOVED and not or_removed):
+            raise NotFound(f"the job {quoted(job.name)} has been removed")
+        return record
+    key = _key(job, "a job's name or id")
     found = tx.jobs.find(key, removed=False)
     if or_removed and not (found and found[0].name == key):
         removed = tx.jobs.find(key, removed=True)
@@ -30,12 +43,41 @@ def lock_job(tx: Transaction, job: JobKey) -> JobRecord:
 
 
 def find_run(tx: Transaction, run: RunKey) -> LedgerRun:
-    key = _key(run.id if isinstance(run, Run) else run, "a run's id")
-    found = tx.runs.find(key)
+    return _by_id(tx.runs.find, run.id if isinstance(run, Run) else run, "run", "runs")
+
+
+def find_delivery(tx: Transaction, delivery: DeliveryKey) -> Delivery:
+    return _by_id(
+        tx.deliveries.find, delivery.id if isinstance(delivery, Delivery) else delivery, "delivery", "deliveries"
+    )
+
+
+def history_filter(
+    tx: Transaction, job: JobKey | None, limit: int | None, status: str | None, statuses: type[StrEnum]
+) -> tuple[str | None, int | None, str | None]:
+    """The job's id, the limit and the status, checked."""
+    if limit is not None and not 0 < limit < 2**31:
+        raise InvalidInput(f"the limit must be from 1 to 2 billion, but it is {limit}")
+    if status is not None and status not in list(statuses):
+        raise InvalidInput(f"there is no status {quoted(status)}: give one of {', '.join(statuses)}")
+    return None if job is None else find_job(tx, job, or_removed=True).id, limit, status
+
+
+def with_deliveries(tx: Transaction, runs: Sequence[Run]) -> list[Run]:
+    for batch in batches(runs):
+        by_run = tx.deliveries.of_runs([run.id for run in batch])
+        for run in batch:
+            run.deliveries = tuple(by_run.get(run.id, ()))
+    return list(runs)
+
+
+def _by_id(find: Callable[[str], list[T]], prefix: str, one: str, many: str) -> T:
+    key = _key(prefix, f"a {one}'s id")
+    found = find(key)
     if len(found) > 1:
-        raise InvalidInput(f"several runs' ids start with {quoted(key)}: give more of the id")
+        raise InvalidInput(f"the ids of several {many} start with {quoted(key)}: give more of the id")
     if not found:
-        raise NotFound(f"there is no run {quoted(key)}. `wakeful runs` shows their ids.")
+        raise NotFound(f"there is no {one} {quoted(key)}. `wakeful {many}` shows their ids.")
     return found[0]
 
 

@@ -20,7 +20,8 @@ def prunable(tx: Transaction, limits: HistorySettings) -> list[int]:
 def prune(tx: Transaction, seqs: Collection[int], limits: HistorySettings) -> int:
     """Gives the number of runs and jobs that went."""
     deleted = tx.runs.delete_ended(seqs)
-    tx.logs.delete([run_id for run_id, _, _ in deleted])
+    run_ids = [run_id for run_id, _, _ in deleted]
+    tx.logs.delete(run_ids)
     occurrences: Counter[str] = Counter()
     for _, job_id, count in deleted:
         occurrences[job_id] += count
@@ -28,4 +29,6 @@ def prune(tx: Transaction, seqs: Collection[int], limits: HistorySettings) -> in
     for record in records:
         record.pruned += occurrences[record.id]
     tx.jobs.save_progress(records)
-    return len(deleted) + tx.jobs.delete_forgotten(tx.now - limits.max_age, BATCH)
+    job_ids = tx.jobs.delete_forgotten(tx.now - limits.max_age, BATCH)
+    tx.deliveries.forget(run_ids, job_ids)
+    return len(run_ids) + len(job_ids)

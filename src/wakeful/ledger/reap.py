@@ -1,7 +1,6 @@
 """Reap: closes a generation, and ends whatever it leaves unfinished."""
 
 from collections.abc import Sequence
-from datetime import timedelta
 
 from wakeful.ledger.batches import batches
 from wakeful.ledger.finish import Ending, end_run, write_endings
@@ -10,34 +9,39 @@ from wakeful.ledger.rows import never_started
 from wakeful.model.generation import Generation
 from wakeful.model.record import PRIVATE
 from wakeful.model.run import LedgerRun, Outcome, Status
+from wakeful.model.settings import Settings
 from wakeful.store import Store, Transaction
 from wakeful.system.machine import Machine
 
 
-def reap(store: Store, machine: Machine, generation: Generation, settle: timedelta) -> list[Ending] | None:
+def reap(store: Store, machine: Machine, generation: Generation, settings: Settings) -> list[Ending] | None:
     """Blocks while orphans are stopped, which comes first so that no retry can overlap one.
 
-    None if the generation has renewed its lease since it was read, or is gone already.
+    None if the generation is gone already, or is elsewhere and has renewed its lease since it was read.
     """
-    if generation.machine == machine.name:
+    if is_here := generation.machine == machine.name:
         with store.read() as tx:
             running = tx.runs.running(generation.id)
         if running:
-            machine.stop_orphans([run.id for run in running], [run.leader for run in running if run.leader], settle)
+            leaders = [run.leader for run in running if run.leader]
+            machine.stop_orphans([run.id for run in running], leaders, settings.engine.settle)
     with store.write() as tx:
-        if not tx.generations.delete(generation.id, at_beat=generation.beat):
+        if not tx.generations.delete(generation.id, at_beat=None if is_here else generation.beat):
             return None
-        return _clear_up(tx, generation, "crash", f"its engine ({generation.label}) died or stopped responding")
+        return _clear_up(
+            tx, generation, "crash", f"its engine ({generation.label}) died or stopped responding", settings
+        )
 
 
-def retire(tx: Transaction, generation: Generation) -> list[Ending]:
+def retire(tx: Transaction, generation: Generation, settings: Settings) -> list[Ending]:
     """An engine closes its own generation."""
     tx.generations.delete(generation.id)
-    return _clear_up(tx, generation, "shutdown", "its engine stopped")
+    return _clear_up(tx, generation, "shutdown", "its engine stopped", settings)
 
 
-def _clear_up(tx: Transaction, generation: Generation, reason: str, error: str) -> list[Ending]:
-    endings = interrupt(tx, tx.runs.running(generation.id), reason, error)
+def _clear_up(tx: Transaction, generation: Generation, reason: str, error: str, settings: Settings) -> list[Ending]:
+    endings = interrupt(tx, tx.runs.running(generation.id), reason, error, settings)
+    tx.deliveries.release(generation.id)
     queue = generation.queue
     if queue.startswith(PRIVATE) and all(other.queue != queue for other in tx.generations.all()):
         for runs in tx.runs.open_of(tx.runs.jobs_with_open_runs(queue)).values():
@@ -48,11 +52,16 @@ def _clear_up(tx: Transaction, generation: Generation, reason: str, error: str) 
     return endings
 
 
-def interrupt(tx: Transaction, running: Sequence[LedgerRun], reason: str, error: str) -> list[Ending]:
+def interrupt(
+    tx: Transaction, running: Sequence[LedgerRun], reason: str, error: str, settings: Settings
+) -> list[Ending]:
     endings = []
     for runs in batches(running):
         records = tx.jobs.lock({run.job_id for run in runs})
-        batch = [end_run(tx, records[run.job_id], run, _outcome(run, reason, error), tx.now) for run in runs]
+        batch = [
+            end_run(tx, records[run.job_id], run, _outcome(run, reason, error), tx.now, settings.delivery)
+            for run in runs
+        ]
         write_endings(tx, batch, records)
         endings += batch
     return endings

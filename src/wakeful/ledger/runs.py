@@ -1,7 +1,6 @@
 """What a user does to runs."""
 
 from collections.abc import Iterable
-from datetime import timedelta
 
 from wakeful.errors import WakefulError
 from wakeful.ledger.batches import batches
@@ -11,6 +10,7 @@ from wakeful.ledger.rows import never_started, queued_run
 from wakeful.ledger.tick import live_open_runs
 from wakeful.model.record import JobRecord
 from wakeful.model.run import MANUAL, OPEN, LedgerRun, Status
+from wakeful.model.settings import Settings
 from wakeful.rules.overlap import admit
 from wakeful.store import Store, Transaction
 from wakeful.system.machine import Machine
@@ -46,11 +46,11 @@ def cancel_all(tx: Transaction) -> list[LedgerRun]:
     return cancelled
 
 
-def reap_dead_owners(store: Store, machine: Machine, runs: Iterable[LedgerRun], settle: timedelta) -> None:
+def reap_dead_owners(store: Store, machine: Machine, runs: Iterable[LedgerRun], settings: Settings) -> None:
     """A dead engine will not hear a cancel, and no other may be running to clear up after it."""
     owners = {run.generation for run in runs}
     with store.read() as tx:
         here = [g for g in tx.generations.all() if g.id in owners and g.machine == machine.name]
     for generation in here:
         if not machine.is_alive(generation.process):
-            reap(store, machine, generation, settle)
+            reap(store, machine, generation, settings)

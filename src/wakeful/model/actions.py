@@ -74,6 +74,8 @@ class Call:
     @field_validator("args", "kwargs")
     @classmethod
     def _as_they_will_be_stored(cls, value: Sequence[Any] | Mapping[str, Any]) -> Any:
+        if isinstance(value, str):
+            raise ValueError(f"must be a list, such as [{quoted(value)}]")
         try:
             text = json.dumps(value, allow_nan=False, ensure_ascii=False)
         except (TypeError, RecursionError) as error:

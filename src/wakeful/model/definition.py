@@ -11,9 +11,12 @@ from pydantic.fields import FieldInfo
 from wakeful.errors import InvalidInput, did_you_mean, quoted
 from wakeful.model.actions import ACTIONS, Action
 from wakeful.model.job import Job
+from wakeful.model.target import redacted
 from wakeful.schedules import At, Cron, Every, Schedule
 from wakeful.schedules.durations import format_duration
 from wakeful.schedules.moments import iso
+
+TARGET_OPTIONS = {"deliver", "alert"}
 
 
 def options_of(cls: type) -> dict[str, FieldInfo]:
@@ -65,6 +68,12 @@ def job_to_json(job: Job, *, defaults: bool) -> dict[str, Any]:
 
     action = {"kind": job.action.kind, **fields(job.action)}
     return fields(job) | {"schedule": schedule_to_json(job.schedule), "action": action}
+
+
+def job_as_shown(job: Job, *, defaults: bool) -> dict[str, Any]:
+    """Without the secrets that a target's URL may hold."""
+    data = job_to_json(job, defaults=defaults)
+    return data | {name: [redacted(target) for target in data[name]] for name in data.keys() & TARGET_OPTIONS}
 
 
 def encode(job: Job) -> str:

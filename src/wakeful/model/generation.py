@@ -1,5 +1,5 @@
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from wakeful.system.machine import Machine, Process
 
@@ -23,6 +23,10 @@ class Generation:
     def is_alive(self, machine: Machine, now: datetime) -> bool:
         """Certain on this machine, and a fair guess elsewhere."""
         return machine.is_alive(self.process) if self.machine == machine.name else now <= self.expires_at
+
+    @property
+    def lease(self) -> timedelta:
+        return self.expires_at - self.renewed_at
 
     @property
     def label(self) -> str:

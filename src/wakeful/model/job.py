@@ -12,6 +12,7 @@ from pydantic.dataclasses import dataclass
 from wakeful.errors import quoted
 from wakeful.model.actions import STRICT, Action, Prompt
 from wakeful.model.fields import Count, Duration, Name, PositiveDuration, Text, refuses_plainly
+from wakeful.model.target import Targets
 from wakeful.schedules import Schedule
 from wakeful.schedules.moments import absolute_moment
 from wakeful.schedules.zones import find_zone
@@ -65,6 +66,13 @@ class Job:
     on_interrupt: Annotated[
         Literal["record", "retry"], _help("What to do with a run that a crash or shutdown cut off.")
     ] = "record"
+    deliver: Annotated[
+        Targets, _help("Where the answer goes: a channel's name, a URL, file:PATH or none.", "TARGET")
+    ] = ()
+    deliver_on: Annotated[
+        Literal["always", "change", "failure"], _help("What to send: each answer, one that differs, or only failures.")
+    ] = "always"
+    alert: Annotated[Targets, _help("Where to tell of failures, in place of the config's or the above.", "TARGET")] = ()
     times: Annotated[Count | None, _help("End after this many scheduled runs.", "N")] = None
     until: Annotated[datetime | None, _help("End at this time.", "TIME")] = None
     pause_after: Annotated[Count | None, _help("Pause after this many failures in a row.", "N")] = None

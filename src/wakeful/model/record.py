@@ -1,5 +1,6 @@
 """A job as the store has it: its definition, and where it stands."""
 
+import shlex
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from enum import StrEnum
@@ -7,7 +8,7 @@ from typing import Any
 
 from wakeful.errors import InvalidInput, StoreError, quoted
 from wakeful.model.actions import Action
-from wakeful.model.definition import decode, encode, job_to_json
+from wakeful.model.definition import decode, encode, job_as_shown
 from wakeful.model.job import Job
 from wakeful.schedules import Schedule
 from wakeful.schedules.moments import iso
@@ -51,6 +52,8 @@ class JobRecord:
     _queue: str = field(default=DEFAULT_QUEUE, repr=False)
     _cursor: datetime = field(repr=False)
     _state_since: datetime = field(repr=False)
+    # When its failures were last told of, unless it has worked since.
+    _alerted_at: datetime | None = field(default=None, repr=False)
     _version: int = field(default=0, repr=False)
     _decoded: Job | None = field(default=None, repr=False, compare=False)
 
@@ -92,7 +95,7 @@ class JobRecord:
         if self.error:
             data |= {"schedule": {"kind": None, "tz": None}, "action": {"kind": None}, "owner": self.owner}
         else:
-            data |= job_to_json(self.definition, defaults=True)
+            data |= job_as_shown(self.definition, defaults=True)
             data["schedule"]["description"] = self.schedule.describe()
         return data | {
             "state": "unreadable" if self.error else str(self.state),
@@ -122,3 +125,8 @@ def set_state(record: JobRecord, state: JobState, reason: str | None, now: datet
     record.state, record.reason, record._state_since = state, reason, now
     if state != JobState.ACTIVE:
         record.next_run_at = None
+
+
+def command_on(record: JobRecord, verb: str, options: str = "") -> str:
+    """Ready to paste into a shell, whatever the job is called."""
+    return f"wakeful {verb} {record.id if record.name.startswith('-') else shlex.quote(record.name)} {options}".strip()

@@ -1,11 +1,13 @@
 """A run: one row of the ledger."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, fields
 from datetime import datetime, timedelta
 from enum import StrEnum
 from typing import Any, NamedTuple
 
 from wakeful.model.definition import plain
+from wakeful.model.delivery import Delivery
 from wakeful.system.machine import Process
 
 SCHEDULE = "schedule"
@@ -62,10 +64,12 @@ class Run:
     error: str | None = None
     model: str | None = None
     usage: Usage | None = None
+    deliveries: Sequence[Delivery] = ()
 
     def to_json(self) -> dict[str, Any]:
         data = {f.name: plain(getattr(self, f.name)) for f in fields(Run)}
-        return data | {"status": str(self.status), "usage": self.usage and self.usage.to_json(), "deliveries": []}
+        data["deliveries"] = [delivery.to_json() for delivery in self.deliveries]
+        return data | {"status": str(self.status), "usage": self.usage and self.usage.to_json()}
 
 
 @dataclass(slots=True, kw_only=True)

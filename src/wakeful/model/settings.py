@@ -30,6 +30,9 @@ class Section(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _no_unknown_keys(cls, data: Any) -> Any:
+        if not isinstance(data, dict | cls):
+            # The value is not repeated, since it may well be a secret.
+            raise ValueError(f"must be a table, with keys from among {', '.join(cls.model_fields)}")
         if isinstance(data, dict):
             for key in data:
                 if key not in cls.model_fields:

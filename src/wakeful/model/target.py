@@ -8,6 +8,8 @@ from typing import Annotated, Any, Literal
 
 from pydantic import PlainValidator
 
+from wakeful.errors import InvalidInput
+
 MOST_TARGETS = 20
 LONGEST_TARGET = 4096
 # Stands for no target at all, where leaving the option out would mean the config's default.
@@ -26,13 +28,13 @@ def kind_of(target: str) -> Literal["webhook", "file", "apprise", "name"]:
 def normal_target(target: object) -> str:
     """A file's path is made absolute, since the engine runs elsewhere."""
     if not isinstance(target, str) or not 0 < len(target := target.strip()) <= LONGEST_TARGET:
-        raise ValueError(f"a target is a channel's name, a URL or file:PATH, of up to {LONGEST_TARGET} characters")
+        raise InvalidInput(f"a target is a channel's name, a URL or file:PATH, of up to {LONGEST_TARGET} characters")
     if not target.isprintable():
-        raise ValueError("a target has a control character in it: give it on one line")
+        raise InvalidInput("a target has a control character in it: give it on one line")
     if kind_of(target) != "file":
         return target
     if not (path := target[5:].removeprefix("//")):
-        raise ValueError("file: needs a path after it")
+        raise InvalidInput("file: needs a path after it")
     return f"file:{Path(os.path.expanduser(path)).absolute()}"  # noqa: PTH111 (Path's raises for an unknown user)
 
 
@@ -50,14 +52,15 @@ def redacted(target: str) -> str:
     return target
 
 
-def _targets(given: Any) -> tuple[str, ...]:
+def read_targets(given: Any) -> tuple[str, ...]:
     listed = given if isinstance(given, list | tuple) else [given]
     if len(listed) > MOST_TARGETS:
-        raise ValueError(f"has {len(listed)} targets, but the limit is {MOST_TARGETS}")
+        raise InvalidInput(f"has {len(listed)} targets, but the limit is {MOST_TARGETS}")
     targets = tuple(dict.fromkeys(map(normal_target, listed)))
     if NOWHERE in targets and len(targets) > 1:
-        raise ValueError(f"has both {NOWHERE} and a target: give one or the other")
+        raise InvalidInput(f"has both {NOWHERE} and a target: give one or the other")
     return targets
 
 
-Targets = Annotated[Sequence[str], PlainValidator(_targets)]
+# A single target may stand for a list of one.
+Targets = Annotated[Sequence[str], PlainValidator(read_targets)]

@@ -1,17 +1,16 @@
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import fields
 from datetime import datetime
 from typing import Any
 
 from sqlalchemy import ColumnElement, Select, bindparam, exists, func, select, union
 
 from wakeful.model.record import JobRecord, JobState
+from wakeful.store.records import Mapper
 from wakeful.store.tables import NOT_REMOVED, PROMPTS, QUEUED, REMOVED, RUNNING, SCHEDULED, jobs, runs, word
 from wakeful.store.topics import Queries, Topic
 
-# Column to attribute, in the table's order.
-_ATTRIBUTES = {c.name: next(f.name for f in fields(JobRecord) if f.name.lstrip("_") == c.name) for c in jobs.c}
-_COUNTERS = ("occurrences", "runs", "failures", "pruned", "last_status", "version")
+_MAPPER = Mapper(JobRecord, jobs)
+_COUNTERS = ("occurrences", "runs", "failures", "pruned", "last_status", "alerted_at", "version")
 _PROGRESS = (*_COUNTERS, "state", "reason", "state_since", "cursor", "next_run_at")
 _STATES = {str(state): state for state in JobState}
 
@@ -34,12 +33,12 @@ _NEXT_PROMPT = select(func.min(jobs.c.next_run_at)).where(_IN_QUEUE, PROMPTS)
 class Jobs(Queries):
     def insert(self, records: Sequence[JobRecord]) -> None:
         if records:
-            self._execute(jobs.insert(), [_values(record, _ATTRIBUTES) for record in records])
+            self._execute(jobs.insert(), [_MAPPER.values(record) for record in records])
             self._changed.add(Topic.SCHEDULES)
 
     def save(self, records: Collection[JobRecord]) -> None:
         """Writes all of each job. Like `save_progress`, it needs the jobs to be locked."""
-        self._update(records, [name for name in _ATTRIBUTES if name != "id"])
+        self._update(records, [column.name for column in jobs.c if not column.primary_key])
         if records:
             self._changed.add(Topic.SCHEDULES)
 
@@ -51,7 +50,10 @@ class Jobs(Queries):
         for record in records:
             record._version += 1
         if records:
-            self._execute(_UPDATE, [_values(record, columns) | {"key": record.id} for record in records])
+            self._execute(_UPDATE, [_MAPPER.values(record, columns) | {"key": record.id} for record in records])
+
+    def get(self, id: str) -> JobRecord | None:
+        return next(iter(self._records(jobs.select().where(jobs.c.id == id))), None)
 
     def lock(self, ids: Collection[str]) -> dict[str, JobRecord]:
         """Whoever changes a job or any of its runs locks the job first."""
@@ -120,23 +122,18 @@ class Jobs(Queries):
         query = jobs.select().where(jobs.c.failures > 0, jobs.c.state.in_([JobState.ACTIVE, JobState.PAUSED]))
         return self._records(query.order_by(jobs.c.failures.desc(), jobs.c.name).limit(limit))
 
-    def delete_forgotten(self, before: datetime, limit: int) -> int:
+    def delete_forgotten(self, before: datetime, limit: int) -> list[str]:
         """Jobs that ended or were removed long ago, and have no history left."""
         gone = select(jobs.c.id).where(
             jobs.c.state.in_([JobState.ENDED, JobState.REMOVED]),
             jobs.c.state_since < before,
             ~exists().where(runs.c.job_id == jobs.c.id),
         )
-        return self._execute(jobs.delete().where(jobs.c.id.in_(gone.limit(limit).correlate(None)))).rowcount
+        query = jobs.delete().where(jobs.c.id.in_(gone.limit(limit).correlate(None)))
+        return list(self._execute(query.returning(jobs.c.id)).scalars())
 
     def _records(self, query: Select[Any], **parameters: Any) -> list[JobRecord]:
-        records = [
-            JobRecord(**dict(zip(_ATTRIBUTES.values(), row, strict=True))) for row in self._execute(query, parameters)
-        ]
+        records = _MAPPER.records(self._execute(query, parameters))
         for record in records:
             record.state = _STATES.get(record.state, JobState.PAUSED)
         return records
-
-
-def _values(record: JobRecord, columns: Iterable[str]) -> dict[str, Any]:
-    return {column: getattr(record, _ATTRIBUTES[column]) for column in columns}

@@ -7,10 +7,12 @@ from sqlalchemy import ColumnElement, Executable, bindparam, exists, func, selec
 
 from wakeful.model.run import LedgerRun, Status
 from wakeful.rules.slots import Waiting
-from wakeful.store.tables import QUEUED, RUNNING, runs, word
+from wakeful.store.records import Mapper
+from wakeful.store.tables import PENDING, QUEUED, RUNNING, deliveries, runs, word
 from wakeful.store.topics import Queries, Topic
 
-_COLUMNS = [column.name for column in runs.c]
+_MAPPER = Mapper(LedgerRun, runs)
+_INSERTED = [column.name for column in runs.c if not column.primary_key]
 _PROGRESS = ("model", "usage", "leader")
 _ENDING = (*_PROGRESS, "status", "reason", "finished_at", "output", "error")
 _STATUSES = {str(status): status for status in Status}
@@ -37,12 +39,13 @@ _START = (
 _CATCHING_UP = _IN_LINE & runs.c.agent.in_([False, True]) & (runs.c.catch_up == bindparam("yes", True))
 _UNPACED = select(runs.c.seq).where(_CATCHING_UP, runs.c.not_before.is_(None)).limit(1)
 _STOPS = select(runs.c.id, runs.c.stop_reason).where(RUNNING, runs.c.stop_reason.is_not(None))
+_PRUNABLE = runs.c.finished_at.is_not(None) & ~exists().where(deliveries.c.run_id == runs.c.id, PENDING)
 
 
 class Runs(Queries):
     def insert(self, new: Sequence[LedgerRun]) -> None:
         if new:
-            self._execute(runs.insert(), [{name: getattr(run, name) for name in _COLUMNS[1:]} for run in new])
+            self._execute(runs.insert(), [_MAPPER.values(run, _INSERTED) for run in new])
             self._changed.add(Topic.RUNS)
 
     def start(self, seqs: Collection[int], generation: str, now: datetime) -> list[LedgerRun]:
@@ -65,9 +68,7 @@ class Runs(Queries):
 
     def _update(self, changed: Collection[LedgerRun], columns: Iterable[str], topic: Topic | None = None) -> None:
         if changed:
-            self._execute(
-                _UPDATE, [{"key": run.seq} | {name: getattr(run, name) for name in columns} for run in changed]
-            )
+            self._execute(_UPDATE, [{"key": run.seq} | _MAPPER.values(run, columns) for run in changed])
             self._changed.update([topic] if topic else [])
 
     def get(self, ids: Collection[str]) -> dict[str, LedgerRun]:
@@ -152,24 +153,24 @@ class Runs(Queries):
         return {name: self._execute(select(func.count()).where(state)).scalar_one() for name, state in counts.items()}
 
     def ended_before(self, moment: datetime, limit: int) -> list[int]:
-        query = select(runs.c.seq).where(runs.c.finished_at < moment).order_by(runs.c.finished_at)
+        query = select(runs.c.seq).where(runs.c.finished_at < moment, _PRUNABLE).order_by(runs.c.finished_at)
         return list(self._execute(query.limit(limit)).scalars())
 
     def jobs_with_more_than(self, most: int) -> list[str]:
         return list(self._execute(select(runs.c.job_id).group_by(runs.c.job_id).having(func.count() > most)).scalars())
 
     def beyond_newest(self, job_id: str, most: int, limit: int) -> list[int]:
-        query = select(runs.c.seq).where(runs.c.job_id == job_id, runs.c.finished_at.is_not(None))
+        query = select(runs.c.seq).where(runs.c.job_id == job_id, _PRUNABLE)
         return list(self._execute(query.order_by(runs.c.seq.desc()).offset(most).limit(limit)).scalars())
 
     def delete_ended(self, seqs: Collection[int]) -> list[tuple[str, str, int]]:
         """Gives each one's id, its job, and how many occurrences it stood for."""
-        query = runs.delete().where(runs.c.seq.in_(seqs), runs.c.finished_at.is_not(None))
+        query = runs.delete().where(runs.c.seq.in_(seqs), _PRUNABLE)
         rows = self._execute(query.returning(runs.c.id, runs.c.job_id, runs.c.ordinal, runs.c.attempt, runs.c["count"]))
         return [(id, job, count if ordinal and attempt == 1 else 0) for id, job, ordinal, attempt, count in rows]
 
     def _runs(self, query: Executable, **parameters: Any) -> list[LedgerRun]:
-        found = [LedgerRun(**dict(zip(_COLUMNS, row, strict=True))) for row in self._execute(query, parameters)]
+        found = _MAPPER.records(self._execute(query, parameters))
         for run in found:
             run.status = _STATUSES[run.status]
         return found

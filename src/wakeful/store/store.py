@@ -8,6 +8,7 @@ from sqlalchemy import Connection
 
 from wakeful.errors import InvalidInput, StoreError
 from wakeful.store.cooldowns import Cooldowns
+from wakeful.store.deliveries import Deliveries
 from wakeful.store.generations import Generations
 from wakeful.store.jobs import Jobs
 from wakeful.store.logs import Logs
@@ -27,6 +28,7 @@ class Transaction:
         self.changed: set[Topic] = set()
         self.jobs = Jobs(connection, self.changed)
         self.runs = Runs(connection, self.changed)
+        self.deliveries = Deliveries(connection, self.changed)
         self.logs = Logs(connection, self.changed)
         self.generations = Generations(connection, self.changed)
         self.cooldowns = Cooldowns(connection, self.changed)

@@ -1,7 +1,5 @@
 """The current schema. Any change here needs a migration too, and a test compares the two."""
 
-import json
-from datetime import datetime, timedelta
 from typing import Any
 
 from sqlalchemy import (
@@ -9,61 +7,15 @@ from sqlalchemy import (
     Boolean,
     Column,
     ColumnElement,
-    Dialect,
     Index,
     Integer,
     MetaData,
     Table,
     Text,
-    TypeDecorator,
     literal_column,
 )
 
-from wakeful.model.run import Usage
-from wakeful.schedules.moments import FIRST
-from wakeful.system.machine import Process
-
-_MICROSECOND = timedelta(microseconds=1)
-
-
-class Moment(TypeDecorator[datetime]):
-    """Microseconds since 1970 in UTC, which every database compares alike."""
-
-    impl = BigInteger
-    cache_ok = True
-
-    def process_bind_param(self, value: datetime | None, dialect: Dialect) -> int | None:
-        return None if value is None else (value - FIRST) // _MICROSECOND
-
-    def process_result_value(self, value: Any, dialect: Dialect) -> datetime | None:
-        try:
-            return None if value is None else FIRST + value * _MICROSECOND
-        except (TypeError, OverflowError):
-            # One bad value makes its job unreadable. It must not fail the query for all the others.
-            return None
-
-
-class UsageJson(TypeDecorator[Usage]):
-    impl = Text
-    cache_ok = True
-
-    def process_bind_param(self, value: Usage | None, dialect: Dialect) -> str | None:
-        return None if value is None else json.dumps(value.to_json())
-
-    def process_result_value(self, value: str | None, dialect: Dialect) -> Usage | None:
-        return None if value is None else Usage(**json.loads(value))
-
-
-class ProcessText(TypeDecorator[Process]):
-    impl = Text
-    cache_ok = True
-
-    def process_bind_param(self, value: Process | None, dialect: Dialect) -> str | None:
-        return None if value is None else f"{value.pid} {value.birth}"
-
-    def process_result_value(self, value: str | None, dialect: Dialect) -> Process | None:
-        pid, _, birth = (value or "").partition(" ")
-        return Process(int(pid), birth) if pid else None
+from wakeful.store.columns import Moment, Numbers, ProcessText, UsageJson
 
 
 def word(text: str) -> ColumnElement[str]:
@@ -100,6 +52,7 @@ jobs = Table(
     Column("state_since", Moment, nullable=False),
     Column("version", BigInteger, nullable=False),
     Column("definition", Text, nullable=False),
+    Column("alerted_at", Moment),
 )
 REMOVED = jobs.c.state == word("removed")
 NOT_REMOVED = jobs.c.state != word("removed")
@@ -149,8 +102,9 @@ Index("runs_by_id", runs.c.id, unique=True)
 Index("runs_once", runs.c.job_id, runs.c.ordinal, runs.c.attempt, unique=True)
 Index("runs_by_job", runs.c.job_id, runs.c.seq)
 _partial_index("runs_line", runs.c.queue, runs.c.agent, runs.c.catch_up, runs.c.not_before, runs.c.seq, where=QUEUED)
-_partial_index("runs_queued", runs.c.job_id, where=QUEUED)
-_partial_index("runs_running", runs.c.job_id, where=RUNNING)
+# The status is a column of these as well, or the planner may rate a walk through the job's history just as good.
+_partial_index("runs_queued", runs.c.job_id, runs.c.status, where=QUEUED)
+_partial_index("runs_running", runs.c.job_id, runs.c.status, where=RUNNING)
 _partial_index("runs_ended", runs.c.finished_at, where=runs.c.finished_at.is_not(None))
 
 logs = Table(
@@ -160,6 +114,48 @@ logs = Table(
     Column("number", Integer, primary_key=True),
     Column("kind", Text, nullable=False),
     Column("text", Text, nullable=False),
+)
+
+deliveries = Table(
+    "deliveries",
+    metadata,
+    Column("seq", _SERIAL, primary_key=True),
+    Column("id", Text, nullable=False),
+    Column("run_id", Text, nullable=False),
+    Column("job", Text, nullable=False),
+    Column("job_id", Text, nullable=False),
+    Column("kind", Text, nullable=False),
+    Column("status", Text, nullable=False),
+    Column("reason", Text),
+    Column("target", Text, nullable=False),
+    Column("queue", Text, nullable=False),
+    Column("generation", Text),
+    Column("tries", Integer, nullable=False),
+    Column("progress", Numbers, nullable=False),
+    Column("next_try_at", Moment),
+    Column("created_at", Moment, nullable=False),
+    Column("queued_at", Moment, nullable=False),
+    Column("finished_at", Moment),
+    Column("error", Text),
+    Column("digest", Text),
+    Column("text", Text),
+)
+PENDING = deliveries.c.status == word("pending")
+HEADS = deliveries.c.next_try_at.is_not(None)
+Index("deliveries_by_id", deliveries.c.id, unique=True)
+Index("deliveries_by_run", deliveries.c.run_id)
+Index("deliveries_by_job", deliveries.c.job_id, deliveries.c.seq)
+Index("deliveries_by_status", deliveries.c.status, deliveries.c.seq)
+_partial_index("deliveries_lines", deliveries.c.target, deliveries.c.status, deliveries.c.seq, where=PENDING)
+_partial_index("deliveries_heads", deliveries.c.next_try_at, where=HEADS)
+
+# Apart from the outbox, so that pruning does not make an unchanged answer look new.
+last_answers = Table(
+    "last_answers",
+    metadata,
+    Column("job_id", Text, primary_key=True),
+    Column("target", Text, primary_key=True),
+    Column("digest", Text, nullable=False),
 )
 
 # Only generations that have not been seen to end. Deleting the row is what fences an engine off.

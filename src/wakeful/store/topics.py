@@ -11,6 +11,7 @@ class Topic(Enum):
     RUNS = auto()
     STOPS = auto()
     GENERATIONS = auto()
+    DELIVERIES = auto()
 
 
 class Queries:

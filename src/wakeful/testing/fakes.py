@@ -6,7 +6,10 @@ from datetime import datetime, timedelta
 
 from wakeful.model.context import CURRENT, RunContext, Runner
 from wakeful.model.job import Job
+from wakeful.model.message import Channel, Message, SendFailed
+from wakeful.model.settings import Settings
 from wakeful.schedules.durations import parse_duration
+from wakeful.system.clock import Clock
 
 Answer = str | Exception | Callable[[str], str | Awaitable[str]]
 
@@ -41,3 +44,37 @@ class FakeAgent(Runner):
             raise answer
         result = answer if isinstance(answer, str) else answer(prompt)
         return await result if inspect.isawaitable(result) else result
+
+
+@dataclass(frozen=True)
+class Received:
+    target: str
+    kind: str
+    text: str
+    at: datetime
+    id: str
+
+
+class FakeReceiver:
+    """Stands in for every target. `messages` lists what has arrived. A target that is in `down` takes nothing."""
+
+    def __init__(self, clock: Clock) -> None:
+        self._clock = clock
+        self.messages: list[Received] = []
+        self.down: set[str] = set()
+
+    async def _open(self, target: str, settings: Settings) -> list[Channel]:
+        return [_FakeChannel(self, target)]
+
+    async def _receive(self, target: str, message: Message) -> None:
+        if target in self.down:
+            raise SendFailed("it is down")
+        self.messages.append(Received(target, message.kind, message.text, self._clock.now(), message.id))
+
+
+class _FakeChannel(Channel):
+    def __init__(self, receiver: FakeReceiver, target: str) -> None:
+        self._receiver, self._target = receiver, target
+
+    async def send(self, message: Message, part: str) -> None:
+        await self._receiver._receive(self._target, message)

@@ -9,7 +9,7 @@ from wakeful.model.context import RunContext, Runner
 from wakeful.model.job import Job
 from wakeful.scheduler import Scheduler, Wiring
 from wakeful.testing.clock import VirtualClock
-from wakeful.testing.fakes import FakeAgent
+from wakeful.testing.fakes import FakeAgent, FakeReceiver
 from wakeful.testing.loop import VirtualLoop
 
 # Nothing can die here unseen, and renewing a short lease would be most of the work.
@@ -19,8 +19,8 @@ LONG_LEASE = "30d"
 class Sandbox:
     """A `scheduler` whose engine runs only while the test moves the `clock`. Use it in a `with` block.
 
-    Prompts go to `agent`. Commands and calls really run, unless `commands` or `calls` gives a fake for them too.
-    Lengths of time are given as to `timedelta`. The user's own config and store are never read.
+    Prompts go to `agent`, and deliveries to `receiver`. Commands and calls really run, unless they are given a fake
+    too. Lengths of time are given as to `timedelta`. The user's own config and store are never read.
     """
 
     def __init__(
@@ -35,6 +35,7 @@ class Sandbox:
     ) -> None:
         self.clock = VirtualClock(start)
         self.agent = agent or FakeAgent()
+        self.receiver = FakeReceiver(self.clock)
         self._loop = VirtualLoop(self._move_clock)
         self._serving: asyncio.Task[None] | None = None
 
@@ -46,9 +47,12 @@ class Sandbox:
             }
 
         config = dict(config or {})
+        config.pop("monitor", None)
         config["engine"] = {"lease": LONG_LEASE, **config.get("engine", {})}
         try:
-            self.scheduler = Scheduler(store, config=config, _wiring=Wiring(self.clock, runners=runners))
+            self.scheduler = Scheduler(
+                store, config=config, _wiring=Wiring(self.clock, runners=runners, open_target=self.receiver._open)
+            )
         except BaseException:
             self._loop.close()
             raise

@@ -104,5 +104,5 @@ def upgrade() -> None:
     _partial_index("runs_ended", "runs", ["finished_at"], "finished_at IS NOT NULL")
     _partial_index("runs_line", "runs", ["queue", "agent", "catch_up", "not_before", "seq"], "status = 'queued'")
     op.create_index("runs_once", "runs", ["job_id", "ordinal", "attempt"], unique=True)
-    _partial_index("runs_queued", "runs", ["job_id"], "status = 'queued'")
-    _partial_index("runs_running", "runs", ["job_id"], "status = 'running'")
+    _partial_index("runs_queued", "runs", ["job_id", "status"], "status = 'queued'")
+    _partial_index("runs_running", "runs", ["job_id", "status"], "status = 'running'")

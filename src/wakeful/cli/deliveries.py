@@ -1,0 +1,88 @@
+"""The commands that show and resend deliveries, and try a channel."""
+
+from collections.abc import Iterable
+from typing import Annotated
+
+import typer
+
+from wakeful.cli.app import Invocation, OptionalJobArgument, app, command
+from wakeful.cli.terminal import harmless, table, warn
+from wakeful.cli.words import local_zone
+from wakeful.errors import InvalidInput
+from wakeful.insight.deliveries import how_it_stands
+from wakeful.model.delivery import Delivery, DeliveryStatus
+from wakeful.model.target import redacted
+from wakeful.schedules.moments import moment_and_distance
+
+channels = typer.Typer(no_args_is_help=True, help="Try the channels that answers go through.")
+app.add_typer(channels, name="channels")
+
+
+@command("deliveries", examples="wakeful deliveries\nwakeful deliveries digest --status failed")
+def list_deliveries(
+    call: Invocation,
+    /,
+    job: OptionalJobArgument = None,
+    limit: Annotated[int, typer.Option("--limit", "-n", metavar="N", help="How many.")] = 20,
+    status: Annotated[
+        str | None, typer.Option("--status", metavar="|".join(DeliveryStatus), help="Only those with this status.")
+    ] = None,
+) -> None:
+    """List deliveries, newest first."""
+    deliveries, now = call.scheduler.deliveries(job, limit=limit, status=status), call.now
+
+    def lines() -> Iterable[str]:
+        zone = local_zone()
+        rows = [
+            [
+                *(delivery.id, delivery.job, delivery.kind, delivery.target),
+                moment_and_distance(delivery.created_at, zone, now),
+                f"{delivery.status} ({delivery.reason})" if delivery.reason else delivery.status,
+                *(str(delivery.tries), delivery.error or ""),
+            ]
+            for delivery in deliveries
+        ]
+        header = ["DELIVERY", "JOB", "KIND", "TARGET", "MADE", "STATUS", "TRIES", "ERROR"]
+        return table(header, rows, statuses=(5,)) if rows else ["No deliveries."]
+
+    call.answer(lambda: [delivery.to_json() for delivery in deliveries], lines)
+    if any(delivery.status == DeliveryStatus.PENDING for delivery in deliveries):
+        call.warn_if_unserved()
+
+
+@command("redeliver", examples="wakeful redeliver 7be1\nwakeful redeliver --failed")
+def redeliver(
+    call: Invocation,
+    /,
+    delivery: Annotated[str | None, typer.Argument(metavar="ID", help="An id or the start of one.")] = None,
+    failed: Annotated[bool, typer.Option("--failed", help="Every delivery that has failed.")] = False,
+) -> None:
+    """Send a stored message again, without running its job."""
+    if (delivery is None) != failed:
+        raise InvalidInput("give either a delivery's ID or --failed")
+    chosen = call.scheduler.deliveries(status="failed")[::-1] if delivery is None else [delivery]
+    sent = call.scheduler.redeliver(*chosen, wait=True)
+    call.answer(
+        lambda: [one.to_json() for one in sent] if failed else sent[0].to_json(),
+        lambda: [harmless(how_it_stands(one, call.now).text) for one in sent] or ["No delivery has failed."],
+    )
+    if any(one.status != DeliveryStatus.SENT for one in sent):
+        raise typer.Exit(1)
+
+
+@command("test", group=channels, examples="wakeful channels test ops\nwakeful channels test ntfy://my-topic")
+def test_channel(
+    call: Invocation, /, target: Annotated[str, typer.Argument(metavar="NAME", help="A channel, or any target.")]
+) -> None:
+    """Send a test message, and say whether it was confirmed."""
+    call.scheduler.test_channel(target)
+    shown = redacted(target.strip())
+    call.answer(lambda: {"target": shown, "status": "sent"}, lambda: [harmless(f"{shown} confirmed the test message.")])
+
+
+def warn_of_undelivered(call: Invocation, deliveries: Iterable[Delivery]) -> None:
+    for delivery in deliveries:
+        if delivery.status in (DeliveryStatus.PENDING, DeliveryStatus.FAILED):
+            finding = how_it_stands(delivery, call.now)
+            later = "`wakeful serve` goes on trying, or run" if delivery.status == DeliveryStatus.PENDING else "Run"
+            warn(f"{finding.text}\n{later} `wakeful redeliver {delivery.id}`.")

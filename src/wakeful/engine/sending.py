@@ -1,0 +1,32 @@
+"""The engine's way to the channels."""
+
+import asyncio
+from concurrent.futures import ThreadPoolExecutor
+from datetime import datetime
+from functools import partial
+
+from wakeful import channels
+from wakeful.engine.parts import OpenTarget
+from wakeful.model.ids import new_id
+from wakeful.model.message import Channel, Message
+from wakeful.model.settings import Settings
+from wakeful.system.threads import in_thread
+
+
+async def open_target(target: str, settings: Settings) -> list[Channel]:
+    # It may run a command for a secret, or import Apprise.
+    return await in_thread(partial(channels.open_target, target, settings), "wakeful-channel")
+
+
+def send_test(open: OpenTarget, target: str, settings: Settings, now: datetime) -> None:
+    """Blocks, on a loop of its own, since the caller may have one running."""
+    text = "This is a **test message** from wakeful. Answers sent to this channel will arrive here."
+    message = Message(id=new_id(), kind="test", title="wakeful", text=text, markdown=True, created_at=now, run=None)
+
+    async def send() -> None:
+        for channel in await open(target, settings):
+            for part in channel.split(message):
+                await channel.send(message, part)
+
+    with ThreadPoolExecutor(1) as thread:
+        thread.submit(asyncio.run, send()).result()

@@ -1,0 +1,116 @@
+"""The courier's steps: taking deliveries from the outbox, and writing how each try went."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+
+from wakeful.errors import InvalidInput
+from wakeful.ledger.claim import Fenced
+from wakeful.model.delivery import Delivery, DeliveryStatus
+from wakeful.model.message import Message, SendFailed
+from wakeful.model.output import storable
+from wakeful.model.record import PRIVATE
+from wakeful.model.run import LedgerRun
+from wakeful.rules.sending import PATIENCE, plan_next_try
+from wakeful.store import Transaction
+
+_TITLES = {"answer": "{}", "failure": "{} failed", "alert": "{} is failing", "recovery": "{} works again"}
+
+
+@dataclass(slots=True)
+class Try:
+    """One try at a delivery. The courier fills in how far it came."""
+
+    delivery: Delivery
+    message: Message
+    progress: tuple[int, ...]
+    over: bool = False
+    fault: SendFailed | None = None
+
+
+def take(tx: Transaction, generation: str, queue: str, room: int, retry_room: int) -> tuple[list[Try], datetime | None]:
+    """The deliveries that are due, and when the next one will be."""
+    own = queue if queue.startswith(PRIVATE) else None
+    heads = tx.deliveries.free_heads(room, retries=False, for_queue=own)
+    heads += tx.deliveries.free_heads(max(0, retry_room), retries=True, for_queue=own)
+    due = [head for head in heads if _is_due(head, tx.now)][:room]
+    if due and not tx.generations.hold(generation):
+        raise Fenced
+    for delivery in due:
+        delivery._generation = generation
+    tx.deliveries.save(due)
+    runs = tx.runs.get([delivery.run_id for delivery in due]) if due else {}
+    tries = [Try(delivery, _message(delivery, runs[delivery.run_id]), delivery._progress) for delivery in due]
+    return tries, min((h.next_try_at for h in heads if h.next_try_at and h._generation is None), default=None)
+
+
+def _is_due(head: Delivery, now: datetime) -> bool:
+    # No wait is longer than PATIENCE, unless the clock has been set back.
+    return head.next_try_at is not None and (head.tries == 0 or not now < head.next_try_at <= now + PATIENCE)
+
+
+def _message(delivery: Delivery, run: LedgerRun) -> Message:
+    return Message(
+        id=delivery.id,
+        kind=delivery.kind,
+        title=_TITLES[delivery.kind].format(delivery.job),
+        text=delivery._text or run.output or "",
+        markdown=delivery.kind == "answer" and run.agent,
+        created_at=delivery.created_at,
+        run={name: value for name, value in run.to_json().items() if name != "deliveries"},
+    )
+
+
+def record(tx: Transaction, tries: Sequence[Try]) -> list[Delivery]:
+    """Gives the deliveries whose try is over, and any others that ended with them."""
+    settled = []
+    for attempt in tries:
+        delivery = tx.deliveries.get(attempt.delivery.id)
+        confirmed = attempt.over and attempt.fault is None
+        if not delivery or delivery.status != DeliveryStatus.PENDING:
+            continue
+        # A receiver's confirmation is true whoever holds the delivery now.
+        if delivery._generation != attempt.delivery._generation and not confirmed:
+            continue
+        delivery._progress = attempt.progress
+        if attempt.over:
+            settled += _conclude(tx, delivery, attempt.fault)
+        else:
+            tx.deliveries.save([delivery])
+    return settled
+
+
+def _conclude(tx: Transaction, delivery: Delivery, fault: SendFailed | None) -> list[Delivery]:
+    delivery.tries += 1
+    delivery._generation = delivery.next_try_at = None
+    delivery.error = storable(str(fault))[:2000] if fault else None
+    if fault and not fault.permanent:
+        delivery.next_try_at = plan_next_try(delivery.tries, delivery._queued_at, tx.now, fault.retry_after)
+    if delivery.next_try_at is None:
+        delivery.status, delivery.finished_at = DeliveryStatus.FAILED if fault else DeliveryStatus.SENT, tx.now
+        delivery.reason = None if fault is None else "refused" if fault.permanent else "expired"
+    tx.deliveries.save([delivery])
+    if delivery.status == DeliveryStatus.SENT and delivery._digest:
+        tx.deliveries.note_answer_sent(delivery)
+    expired = []
+    if delivery.reason == "expired":
+        # Those as old behind it have met the same dead target. A day each would let the line grow without end.
+        expired = tx.deliveries.expire(delivery._target, tx.now - PATIENCE, tx.now, delivery.error or "")
+    tx.deliveries.move_up(delivery._target, tx.now)
+    return [delivery, *expired]
+
+
+def redeliver(tx: Transaction, delivery: Delivery, queue: str) -> None:
+    """Under the same id. One that has ended goes to the back of its line; a line that is backing off is tried now."""
+    if delivery.status != DeliveryStatus.PENDING:
+        if delivery._text is None and not (tx.runs.get([delivery.run_id])[delivery.run_id].output or "").strip():
+            raise InvalidInput(f"delivery {delivery.id} is of an empty answer, so there is nothing to send")
+        # After a failure, recipients that have it are still spared a repeat.
+        delivery._progress = delivery._progress if delivery.status == DeliveryStatus.FAILED else ()
+        delivery.status, delivery.tries, delivery._queued_at = DeliveryStatus.PENDING, 0, tx.now
+        delivery.reason = delivery.error = delivery.finished_at = None
+        delivery._queue = queue
+        tx.deliveries.delete([delivery.id])
+        tx.deliveries.insert([delivery])
+    tx.deliveries.adopt(delivery.id, queue)
+    tx.deliveries.move_up(delivery._target, tx.now, hurry=True)

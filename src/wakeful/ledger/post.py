@@ -1,0 +1,84 @@
+"""Writes the outbox rows that follow from a run's end, in the transaction that stores that end."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+
+from wakeful.errors import InvalidInput
+from wakeful.ledger import notices
+from wakeful.model.definition import decode
+from wakeful.model.delivery import Delivery, DeliveryStatus
+from wakeful.model.ids import new_id
+from wakeful.model.job import Job
+from wakeful.model.message import Kind
+from wakeful.model.record import DEFAULT_QUEUE, JobRecord, JobState
+from wakeful.model.run import FAILURES, LedgerRun
+from wakeful.model.settings import DeliverySettings
+from wakeful.rules.alerts import alert_targets, answer_targets, should_alert
+from wakeful.rules.sending import digest_of, why_withheld
+from wakeful.store import Transaction
+
+LOOK_BACK = 50
+
+
+def post_answer(tx: Transaction, record: JobRecord, run: LedgerRun, settings: DeliverySettings) -> None:
+    job, rows = _as_it_was(record, run), []
+    if job is None:
+        return
+    if record._alerted_at:
+        record._alerted_at = None
+        failed = next((r for r in tx.runs.newest(record.id, LOOK_BACK) if r.status in FAILURES), None)
+        text = notices.recovery(record, run, failed)
+        rows += [_row(tx, run, "recovery", target, text) for target in _alert_targets(record, job, settings)]
+    for target in answer_targets(job, settings):
+        row, answer = _row(tx, run, "answer", target), run.output or ""
+        last = tx.deliveries.last_digest(record.id, target) if job.deliver_on == "change" else None
+        row._digest, row.reason = digest_of(answer), why_withheld(job, answer, last)
+        if row.reason:
+            row.status, row.finished_at = DeliveryStatus.SUPPRESSED, tx.now
+        rows.append(row)
+    tx.deliveries.insert(rows)
+
+
+def post_failure(
+    tx: Transaction, record: JobRecord, run: LedgerRun, settings: DeliverySettings, *, paused: bool
+) -> None:
+    """Once the last attempt has failed, and the job's counters say so."""
+    job = _as_it_was(record, run)
+    if job is None or record.state == JobState.REMOVED:
+        return
+    told = answer_targets(job, settings) if job.deliver_on == "failure" else ()
+    rows = [_row(tx, run, "failure", target, notices.failure(record, run)) for target in told]
+    last_chance = record.state == JobState.ENDED
+    targets = _alert_targets(record, job, settings)
+    if targets and should_alert(record.failures, record._alerted_at, tx.now, last_chance=last_chance, paused=paused):
+        record._alerted_at = tx.now
+        rows += [_row(tx, run, "alert", t, notices.alert(record, run)) for t in targets if t not in told]
+    tx.deliveries.insert(rows)
+
+
+def _as_it_was(record: JobRecord, run: LedgerRun) -> Job | None:
+    """An answer goes where its job said when the run was queued."""
+    if run.snapshot != record._definition:
+        with suppress(InvalidInput):
+            return decode(run.snapshot or "")
+    return None if record.error else record.definition
+
+
+def _alert_targets(record: JobRecord, as_it_was: Job, settings: DeliverySettings) -> Sequence[str]:
+    return alert_targets(as_it_was if record.error else record.definition, settings)
+
+
+def _row(tx: Transaction, run: LedgerRun, kind: Kind, target: str, text: str | None = None) -> Delivery:
+    return Delivery(
+        id=new_id(),
+        run_id=run.id,
+        job=run.job,
+        job_id=run.job_id,
+        kind=kind,
+        status=DeliveryStatus.PENDING,
+        created_at=tx.now,
+        _target=target,
+        _text=text,
+        _queued_at=tx.now,
+        _queue=run.queue or DEFAULT_QUEUE,
+    )

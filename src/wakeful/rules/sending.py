@@ -1,0 +1,39 @@
+"""Whether an answer is sent, and how a send that failed is tried again."""
+
+from datetime import datetime, timedelta
+from hashlib import sha256
+
+from wakeful.model.actions import Reminder
+from wakeful.model.job import Job
+
+SILENCE_TOKENS = ("NO_REPLY", "HEARTBEAT_OK", "[SILENT]")
+FIRST_WAIT = timedelta(seconds=1)
+LONGEST_WAIT = timedelta(minutes=10)
+PATIENCE = timedelta(hours=24)
+# A laptop that wakes after a day may have no network yet, so age alone does not end a delivery.
+FEWEST_TRIES = 10
+
+
+def digest_of(answer: str) -> str:
+    return sha256(answer.strip().encode()).hexdigest()[:32]
+
+
+def why_withheld(job: Job, answer: str, last_digest: str | None) -> str | None:
+    """`last_digest` is that of the last answer which this target has had, or is about to have."""
+    if job.deliver_on == "failure":
+        return "deliver_on"
+    if not isinstance(job.action, Reminder):
+        if not answer.strip():
+            return "empty"
+        # Models like to put the token in bold, in quotes or before a full stop.
+        if answer.strip(" \t\r\n*`_\"'.!").upper() in SILENCE_TOKENS:
+            return "silence"
+    return "unchanged" if job.deliver_on == "change" and digest_of(answer) == last_digest else None
+
+
+def plan_next_try(tries: int, queued_at: datetime, now: datetime, retry_after: timedelta | None) -> datetime | None:
+    """After `tries` have failed. None where it is time to give up."""
+    asked = min(retry_after or timedelta(), PATIENCE)
+    if now - queued_at >= PATIENCE and (tries >= FEWEST_TRIES or asked > LONGEST_WAIT):
+        return None
+    return now + max(min(FIRST_WAIT * 2 ** min(tries - 1, 20), LONGEST_WAIT), asked)

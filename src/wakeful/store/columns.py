@@ -1,0 +1,69 @@
+"""How values are kept in columns."""
+
+import json
+from datetime import datetime, timedelta
+from typing import Any
+
+from sqlalchemy import (
+    BigInteger,
+    Dialect,
+    Text,
+    TypeDecorator,
+)
+
+from wakeful.model.run import Usage
+from wakeful.schedules.moments import FIRST
+from wakeful.system.machine import Process
+
+_MICROSECOND = timedelta(microseconds=1)
+
+
+class Moment(TypeDecorator[datetime]):
+    """Microseconds since 1970 in UTC, which every database compares alike."""
+
+    impl = BigInteger
+    cache_ok = True
+
+    def process_bind_param(self, value: datetime | None, dialect: Dialect) -> int | None:
+        return None if value is None else (value - FIRST) // _MICROSECOND
+
+    def process_result_value(self, value: Any, dialect: Dialect) -> datetime | None:
+        try:
+            return None if value is None else FIRST + value * _MICROSECOND
+        except (TypeError, OverflowError):
+            # One bad value makes its job unreadable. It must not fail the query for all the others.
+            return None
+
+
+class UsageJson(TypeDecorator[Usage]):
+    impl = Text
+    cache_ok = True
+
+    def process_bind_param(self, value: Usage | None, dialect: Dialect) -> str | None:
+        return None if value is None else json.dumps(value.to_json())
+
+    def process_result_value(self, value: str | None, dialect: Dialect) -> Usage | None:
+        return None if value is None else Usage(**json.loads(value))
+
+
+class ProcessText(TypeDecorator[Process]):
+    impl = Text
+    cache_ok = True
+
+    def process_bind_param(self, value: Process | None, dialect: Dialect) -> str | None:
+        return None if value is None else f"{value.pid} {value.birth}"
+
+    def process_result_value(self, value: str | None, dialect: Dialect) -> Process | None:
+        pid, _, birth = (value or "").partition(" ")
+        return Process(int(pid), birth) if pid else None
+
+
+class Numbers(TypeDecorator[tuple[int, ...]]):
+    impl = Text
+    cache_ok = True
+
+    def process_bind_param(self, value: tuple[int, ...] | None, dialect: Dialect) -> str:
+        return " ".join(map(str, value or ()))
+
+    def process_result_value(self, value: str | None, dialect: Dialect) -> tuple[int, ...]:
+        return tuple(map(int, (value or "").split()))

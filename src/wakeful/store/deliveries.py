@@ -1,0 +1,121 @@
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+from datetime import datetime
+from typing import Any
+
+from sqlalchemy import ColumnElement, Executable, bindparam, func, select
+
+from wakeful.model.delivery import Delivery, DeliveryStatus
+from wakeful.store.records import Mapper
+from wakeful.store.tables import HEADS, PENDING, deliveries, last_answers
+from wakeful.store.topics import Queries, Topic
+
+_MAPPER = Mapper(Delivery, deliveries)
+_c = deliveries.c
+_ALL = select(*_MAPPER.columns)
+_STATE = ("status", "reason", "tries", "next_try_at", "error", "finished_at", "progress", "generation")
+_UPDATE = deliveries.update().where(_c.id == bindparam("key"))
+_HEAD_OF = _ALL.where(PENDING, _c.target == bindparam("target")).order_by(_c.seq).limit(1)
+
+
+class Deliveries(Queries):
+    """The outbox. Each target has a line, and only the head of a line has a time to be tried."""
+
+    def insert(self, new: Sequence[Delivery]) -> None:
+        if not new:
+            return
+        self._execute(deliveries.insert(), [_MAPPER.values(delivery) for delivery in new])
+        pending = {d._target: d._queued_at for d in new if d.status == DeliveryStatus.PENDING}
+        for target, now in pending.items():
+            self.move_up(target, now)
+
+    def move_up(self, target: str, now: datetime, *, hurry: bool = False) -> None:
+        """Makes the head of the line due, if it is new there, or in a `hurry` even if it is backing off."""
+        head = self.head_of(target)
+        if head and (hurry or head.next_try_at is None):
+            head.next_try_at = now
+            self.save([head])
+
+    def head_of(self, target: str) -> Delivery | None:
+        return next(iter(self._found(_HEAD_OF, target=target)), None)
+
+    def save(self, changed: Collection[Delivery]) -> None:
+        if changed:
+            self._execute(_UPDATE, [{"key": delivery.id} | _MAPPER.values(delivery, _STATE) for delivery in changed])
+            self._changed.add(Topic.DELIVERIES)
+
+    def get(self, id: str) -> Delivery | None:
+        return next(iter(self._found(_ALL.where(_c.id == id).with_for_update())), None)
+
+    def find(self, prefix: str) -> list[Delivery]:
+        """Up to two whose id starts so."""
+        found = self._found(_ALL.where(_c.id >= prefix, _c.id < prefix + "g").limit(2))
+        return [delivery for delivery in found if delivery.id.startswith(prefix)]
+
+    def free_heads(self, limit: int, *, retries: bool, for_queue: str | None) -> list[Delivery]:
+        """Those that nobody is sending, soonest first. `for_queue` keeps to the lines that a queue has a stake in."""
+        query = _ALL.where(HEADS, _c.generation.is_(None), (_c.tries > 0) if retries else (_c.tries == 0))
+        if for_queue:
+            query = query.where(_c.target.in_(self._targets_of(for_queue).correlate(None)))
+        return self._found(query.order_by(_c.next_try_at).limit(limit))
+
+    def heads_before(self, queue: str) -> list[Delivery]:
+        """The heads of the lines in which a queue's deliveries wait."""
+        return self._found(_ALL.where(HEADS, _c.target.in_(self._targets_of(queue).correlate(None))))
+
+    def release(self, generation: str, *, keep: Collection[str] = ()) -> None:
+        held = deliveries.update().where(HEADS, _c.generation == generation, _c.id.not_in(keep))
+        if self._execute(held.values(generation=None)).rowcount:
+            self._changed.add(Topic.DELIVERIES)
+
+    def expire(self, target: str, queued_by: datetime, now: datetime, error: str) -> list[Delivery]:
+        old = deliveries.update().where(PENDING, _c.target == target, _c.queued_at <= queued_by)
+        ended = old.values(status=DeliveryStatus.FAILED, reason="expired", error=error, finished_at=now)
+        return self._found(ended.returning(*_MAPPER.columns))
+
+    def of_runs(self, run_ids: Collection[str]) -> dict[str, list[Delivery]]:
+        by_run = defaultdict(list)
+        for delivery in self._found(_ALL.where(_c.run_id.in_(run_ids)).order_by(_c.seq)):
+            by_run[delivery.run_id].append(delivery)
+        return by_run
+
+    def newest(self, job_id: str | None, limit: int | None, status: str | None = None) -> list[Delivery]:
+        conditions: list[ColumnElement[bool]] = [_c.job_id == job_id] if job_id else []
+        conditions += [_c.status == status] if status else []
+        return self._found(_ALL.where(*conditions).order_by(_c.seq.desc()).limit(limit))
+
+    def count(self, status: DeliveryStatus, *, since: datetime | None = None) -> int:
+        recent = [_c.finished_at > since] if since else []
+        return self._execute(select(func.count()).where(_c.status == status, *recent)).scalar_one()
+
+    def last_digest(self, job_id: str, target: str) -> str | None:
+        """Of the last answer that a target has had from a job, or is about to have."""
+        waiting = select(_c.digest).where(PENDING, _c.target == target, _c.job_id == job_id, _c.digest.is_not(None))
+        sent = select(last_answers.c.digest).where(last_answers.c.job_id == job_id, last_answers.c.target == target)
+        return self._execute(waiting.order_by(_c.seq.desc()).limit(1)).scalar() or self._execute(sent).scalar()
+
+    def note_answer_sent(self, delivery: Delivery) -> None:
+        key = {"job_id": delivery.job_id, "target": delivery._target}
+        self._execute(last_answers.delete().filter_by(**key))
+        self._execute(last_answers.insert(), key | {"digest": delivery._digest})
+
+    def adopt(self, id: str, queue: str) -> None:
+        """Gives a queue a stake in this delivery's line."""
+        self._execute(deliveries.update().where(_c.id == id).values(queue=queue))
+        self._changed.add(Topic.DELIVERIES)
+
+    def delete(self, ids: Collection[str]) -> None:
+        self._execute(deliveries.delete().where(_c.id.in_(ids)))
+
+    def forget(self, run_ids: Collection[str], job_ids: Collection[str]) -> None:
+        self._execute(deliveries.delete().where(_c.run_id.in_(run_ids)))
+        self._execute(last_answers.delete().where(last_answers.c.job_id.in_(job_ids)))
+
+    def _targets_of(self, queue: str) -> Any:
+        return select(_c.target).where(PENDING, _c.queue == queue)
+
+    def _found(self, query: Executable, **parameters: Any) -> list[Delivery]:
+        found = _MAPPER.records(self._execute(query, parameters))
+        for delivery in found:
+            delivery.status = DeliveryStatus(delivery.status)
+        return found

@@ -1,0 +1,314 @@
+from datetime import timedelta
+from itertools import pairwise
+
+import pytest
+
+from wakeful import At, Command, Every, InvalidInput, Job, Prompt, Reminder
+from wakeful.model.message import SendFailed
+from wakeful.testing import FakeAgent
+
+CHANNELS = {name: {"url": f"https://{name}.invalid/hook"} for name in ("ops", "boss", "pager")}
+NO = ValueError("no good")
+
+
+@pytest.fixture
+def post(sandbox):
+    """A sandbox with three channels, whose agent gives these answers."""
+    return lambda *answers, **config: sandbox(agent=FakeAgent(*answers), config={"channels": CHANNELS} | config)
+
+
+def texts(box, target="ops"):
+    return [message.text for message in box.receiver.messages if message.target == target]
+
+
+def kinds(box):
+    return [(message.target, message.kind) for message in box.receiver.messages]
+
+
+def refusing(box, fault):
+    """Makes each try fail with `fault`, and gives the list of their times."""
+    tries = []
+
+    async def receive(target, message):
+        tries.append(box.clock.now())
+        raise fault
+
+    box.receiver._receive = receive
+    return tries
+
+
+def test_each_target_gets_the_answer_once(post):
+    box = post("Two are open.")
+    box.scheduler.add(Job("j", At("in 1m"), Prompt("p"), deliver=["ops", "boss", "ops"]))
+    box.advance(hours=1)
+    (run,) = box.scheduler.runs("j")
+    assert [(m.target, m.text, m.at) for m in box.receiver.messages] == [
+        (t, "Two are open.", run.scheduled_for) for t in ("ops", "boss")
+    ]
+    assert [(d.id, d.status, d.tries) for d in run.deliveries] == [(m.id, "sent", 1) for m in box.receiver.messages]
+
+
+def test_the_default_target_applies_unless_the_job_names_one_or_none(post):
+    box = post(delivery={"default": "ops"})
+    for name, deliver in {"plain": [], "own": "boss", "quiet": "none"}.items():
+        box.scheduler.add(Job(name, At("in 1m"), Reminder(name), deliver=deliver))
+    box.advance(hours=1)
+    assert sorted((m.target, m.text) for m in box.receiver.messages) == [("boss", "own"), ("ops", "plain")]
+
+
+def test_f22_what_was_given_up_is_not_marked_sent_and_can_be_sent_with_no_new_run(post):
+    box = post("one", "two", "three")
+    box.receiver.down.add("ops")
+    box.scheduler.add(Job("j", Every("1h"), Prompt("p"), deliver="ops", times=3))
+    box.advance(hours=4)
+    assert [(run.status, run.deliveries[0].status) for run in box.scheduler.runs("j")] == [("ok", "pending")] * 3
+    box.scheduler.remove("j")
+    box.stay_down(days=3)
+    box.advance(seconds=5)
+    box.receiver.down.clear()
+    box.advance(minutes=10)
+    assert [d.status for d in box.scheduler.deliveries("j")] == ["failed"] * 3
+    box.scheduler.redeliver(*box.scheduler.deliveries("j")[::-1])
+    box.advance()
+    assert (texts(box), len(box.agent.turns)) == (["one", "two", "three"], 3)
+
+
+def test_f22_a_line_that_waited_out_an_outage_arrives_in_order(post):
+    box = post(*"abcde")
+    box.receiver.down.add("ops")
+    box.scheduler.add(Job("j", Every("10m"), Prompt("p"), deliver="ops"))
+    box.advance(minutes=35)
+    box.stay_down(minutes=1)
+    box.receiver.down.clear()
+    box.advance(minutes=15)
+    assert texts(box) == list("abcde")
+
+
+def test_a_laptop_that_wakes_after_days_with_no_network_yet_still_delivers(post):
+    box = post("late but whole")
+    box.receiver.down.add("ops")
+    box.scheduler.add(Job("j", At("in 1m"), Prompt("p"), deliver="ops"))
+    box.advance(seconds=62)
+    box.sleep(days=3)
+    box.advance(seconds=30)
+    box.receiver.down.clear()
+    box.advance(minutes=2)
+    assert texts(box) == ["late but whole"]
+
+
+def test_tries_back_off_from_a_second_to_ten_minutes_for_a_day(post):
+    box = post()
+    tries = refusing(box, SendFailed("it is down"))
+    box.scheduler.add(Job("j", At("in 1m"), Prompt("p"), deliver="ops"))
+    box.advance(days=3)
+    waits = [(b - a).total_seconds() for a, b in pairwise(tries)]
+    assert waits[:12] == [1, 2, 4, 8, 16, 32, 64, 128, 256, 512, 600, 600]
+    assert timedelta(hours=24) <= tries[-1] - tries[0] < timedelta(hours=24, minutes=10)
+    (delivery,) = box.scheduler.deliveries()
+    assert (delivery.status, delivery.reason, delivery.error, delivery.tries) == (
+        "failed",
+        "expired",
+        "it is down",
+        len(tries),
+    )
+
+
+def test_the_line_of_a_dead_target_does_not_grow_without_end(post):
+    box = post()
+    box.receiver.down.add("ops")
+    box.scheduler.add(Job("j", Every("10m"), Prompt("p"), deliver="ops"))
+    box.advance(days=3)
+    assert len(box.scheduler.deliveries(status="pending")) <= 24 * 6 + 3
+
+
+def test_retry_after_is_honoured_and_a_refusal_is_final(post):
+    box = post()
+    tries = refusing(box, SendFailed("slow down", retry_after=timedelta(minutes=20)))
+    box.scheduler.add(Job("j", At("in 1m"), Prompt("p"), deliver="ops"))
+    box.advance(minutes=30)
+    assert tries[1] - tries[0] == timedelta(minutes=20)
+    tries = refusing(box, SendFailed("no such chat", permanent=True))
+    box.advance(days=1)
+    (run,) = box.scheduler.runs("j")
+    assert (len(tries), run.status, run.deliveries[0].status, run.deliveries[0].reason) == (
+        1,
+        "ok",
+        "failed",
+        "refused",
+    )
+
+
+def test_f23_a_dead_target_holds_up_no_other_and_causes_it_no_repeat(post):
+    box = post(*"abc")
+    box.receiver.down.add("boss")
+    box.scheduler.add(Job("j", Every("1m"), Prompt("p"), deliver=["boss", "ops"], times=3))
+    box.advance(minutes=3)
+    assert (texts(box), texts(box, "boss")) == (list("abc"), [])
+    ids = [d.id for d in box.scheduler.deliveries(status="pending")][::-1]
+    box.receiver.down.clear()
+    box.advance(hours=1)
+    assert texts(box) == list("abc")
+    assert [m.id for m in box.receiver.messages if m.target == "boss"] == ids
+
+
+def test_f24_a_run_is_delivered_where_its_job_said_when_it_was_queued(sandbox):
+    box = sandbox(agent=FakeAgent(takes="5m"), config={"channels": CHANNELS})
+    box.scheduler.add(Job("j", Every("1h"), Prompt("p"), deliver="ops"))
+    box.advance(minutes=61)
+    box.scheduler.edit("j", deliver="boss")
+    box.advance(minutes=70)
+    assert kinds(box) == [("ops", "answer"), ("boss", "answer")]
+
+
+@pytest.mark.parametrize("target", ["opps", "https://", "nosuchservice://x", "file:/no/such/folder/x", ""])
+@pytest.mark.parametrize("option", ["deliver", "alert"])
+def test_f24_a_target_that_cannot_be_resolved_is_refused(post, option, target):
+    scheduler = post().scheduler
+    with pytest.raises(InvalidInput):
+        scheduler.add(Job("j", Every("1h"), Prompt("p"), **{option: target}))
+    job = scheduler.add(Job("j", Every("1h"), Prompt("p")))
+    with pytest.raises(InvalidInput):
+        scheduler.edit("j", **{option: target})
+    assert scheduler.jobs() == [job]
+
+
+@pytest.mark.parametrize(
+    ("answer", "reason"),
+    [
+        ("", "empty"),
+        (" \n", "empty"),
+        ("NO_REPLY", "silence"),
+        ("\n**HEARTBEAT_OK**.\n", "silence"),
+        ("`[SILENT]`", "silence"),
+        ("The bot answered NO_REPLY all night.", None),
+        ("NO_REPLY\n\nBut the disk is full.", None),
+        ("No reply", None),
+        ("...", None),
+    ],
+)
+def test_f25_only_a_bare_token_is_silence(post, answer, reason):
+    box = post(answer)
+    box.scheduler.add(Job("j", At("in 1m"), Prompt("p"), deliver="ops"))
+    box.advance(minutes=2)
+    (delivery,) = box.scheduler.deliveries()
+    assert (delivery.status, delivery.reason) == ("suppressed" if reason else "sent", reason)
+    assert texts(box) == ([] if reason else [answer])
+
+
+def test_f25_a_reminder_is_always_sent_and_a_command_with_no_output_is_not(post):
+    box = post()
+    box.scheduler.add(Job("reminder", At("in 1m"), Reminder("NO_REPLY"), deliver="ops"))
+    box.scheduler.add(Job("command", At("in 1m"), Command("echo noise >&2"), deliver="ops"))
+    box.advance(minutes=2)
+    assert texts(box) == ["NO_REPLY"]
+
+
+def test_change_compares_with_the_last_answer_delivered_even_after_pruning(post):
+    box = post("red", "red\n", "NO_REPLY", "red", "green", "green", "red", history={"max_age": "1m"})
+    box.scheduler.add(Job("j", Every("3h"), Prompt("p"), deliver="ops", deliver_on="change"))
+    box.advance(hours=24)
+    assert texts(box) == ["red", "green", "red"]
+
+
+def test_change_does_not_count_an_answer_that_never_arrived(post):
+    box = post("red")
+    receive = box.receiver._receive
+    refusing(box, SendFailed("no", permanent=True))
+    box.scheduler.add(Job("j", Every("1h"), Prompt("p"), deliver="ops", deliver_on="change"))
+    box.advance(hours=1)
+    box.receiver._receive = receive
+    box.receiver.down.add("ops")
+    box.advance(hours=2)
+    box.receiver.down.clear()
+    box.advance(hours=1)
+    assert [d.status for d in box.scheduler.deliveries()][::-1] == ["failed", "sent", "suppressed", "suppressed"]
+
+
+def test_on_failure_sends_each_failure_once_and_no_answer(post):
+    box = post("fine", NO, NO, "fine")
+    box.scheduler.add(Job("j", Every("1h"), Prompt("p"), deliver="ops", deliver_on="failure"))
+    box.advance(hours=5)
+    assert [kind for _, kind in kinds(box)] == ["failure", "failure", "recovery"]
+    assert "ValueError: no good" in texts(box)[0]
+
+
+def test_f34_a_streak_of_failures_is_told_after_two_then_hourly_and_once_on_recovery(post):
+    box = post(*[NO] * 15, "fine")
+    box.scheduler.add(Job("my job", Every("10m"), Prompt("p"), deliver="ops"))
+    box.advance(minutes=170)
+    assert [(m.kind, m.at.strftime("%H:%M")) for m in box.receiver.messages] == [
+        *[("alert", "00:20"), ("alert", "01:20"), ("alert", "02:20")],
+        *[("recovery", "02:40"), ("answer", "02:40"), ("answer", "02:50")],
+    ]
+    assert "has failed 2 times in a row" in texts(box)[0]
+    for notice in texts(box)[:4]:
+        assert "ValueError: no good" in notice
+        assert "wakeful why 'my job'" in notice
+
+
+def test_one_failure_among_successes_is_not_told(post):
+    box = post(NO, "", NO, "")
+    box.scheduler.add(Job("j", Every("1h"), Prompt("p"), deliver="ops"))
+    box.advance(hours=5)
+    assert kinds(box) == []
+
+
+@pytest.mark.parametrize(("timeout", "cause"), [("1m", "timed_out"), ("1h", "interrupted")])
+def test_f34_a_one_shots_timeout_or_interruption_is_told_through_an_outage(sandbox, timeout, cause):
+    box = sandbox(agent=FakeAgent(takes="1d"), config={"channels": CHANNELS})
+    box.receiver.down.add("ops")
+    box.scheduler.add(Job("j", At("in 1m"), Prompt("p"), deliver="ops", timeout=timeout))
+    box.advance(minutes=5)
+    box.stay_down(minutes=5)
+    box.receiver.down.clear()
+    box.advance(minutes=10)
+    (alert,) = texts(box)
+    assert cause in alert
+
+
+def test_a_failure_that_a_retry_mends_is_not_told(post):
+    box = post(NO, "fine")
+    box.scheduler.add(Job("j", At("in 1m"), Prompt("p"), deliver="ops", retries=1))
+    box.advance(hours=1)
+    assert kinds(box) == [("ops", "answer")]
+
+
+@pytest.mark.parametrize(
+    ("own", "configured", "told"),
+    [([], [], ["ops"]), ([], "boss", ["boss"]), ("pager", "boss", ["pager"]), ("none", "boss", [])],
+)
+def test_an_alert_goes_to_the_jobs_choice_else_the_configs_else_its_targets(post, own, configured, told):
+    box = post(NO, delivery={"alert": configured})
+    box.scheduler.add(Job("j", At("in 1m"), Prompt("p"), deliver="ops", alert=own))
+    box.advance(hours=1)
+    assert kinds(box) == [(target, "alert") for target in told]
+
+
+def test_a_job_that_pauses_itself_says_so_even_within_the_hour(post):
+    box = post(NO)
+    box.scheduler.add(Job("j", Every("1m"), Prompt("p"), deliver="ops", pause_after=4))
+    box.advance(hours=3)
+    assert ["wakeful resume j" in text for text in texts(box)] == [False, True]
+
+
+def test_a_run_is_not_pruned_while_a_delivery_is_pending(post):
+    box = post("kept", history={"max_age": "1m"})
+    box.receiver.down.add("ops")
+    box.scheduler.add(Job("j", At("in 1m"), Prompt("p"), deliver="ops"))
+    box.advance(hours=5)
+    box.receiver.down.clear()
+    box.advance(hours=2)
+    assert (texts(box), box.scheduler.runs(), box.scheduler.deliveries()) == (["kept"], [], [])
+
+
+def test_redeliver_sends_again_under_the_same_id_and_does_not_wait_out_a_back_off(post):
+    box = post("again")
+    box.receiver.down.add("ops")
+    box.scheduler.add(Job("j", At("in 1m"), Prompt("p"), deliver="ops"))
+    box.advance(hours=1)
+    box.receiver.down.clear()
+    (delivery,) = box.scheduler.deliveries()
+    for _ in range(2):
+        box.scheduler.redeliver(delivery.id[:6])
+        box.advance()
+    assert [(m.id, m.text) for m in box.receiver.messages] == [(delivery.id, "again")] * 2
