@@ -1,0 +1,260 @@
+import io
+import json
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+
+from support.model_server import Refusal
+from support.waiting import until
+from wakeful import At, Job, Reminder
+from wakeful.cli.app import app
+
+CASES = json.loads((Path(__file__).parents[1] / "schedules" / "cases.json").read_text())
+REMIND = ("--remind", "r")
+
+
+@pytest.mark.parametrize("case", CASES, ids=lambda case: case["id"])
+def test_next_gives_the_known_times(cli, case):
+    anchor = ["--anchor", case["anchor"]] if "anchor" in case else []
+    arguments = [
+        "next",
+        f"--{case['kind']}",
+        case["value"],
+        "--tz",
+        case["tz"],
+        "--after",
+        case["after"],
+        *anchor,
+        "-n",
+        3,
+        "--json",
+    ]
+    if case["expected"] == "refuse":
+        assert cli(*arguments, code=2).out == ""
+    else:
+        assert cli(*arguments).json == case["expected"]
+
+
+def test_f3_f33_add_repeats_the_schedule_with_three_times_and_warns_that_nothing_serves(cli, scheduler):
+    added = cli("add", "report", "--cron", "0 9 * * 1-5", "--tz", "Europe/Berlin", "--prompt", "p")
+    assert added.out.startswith("Added report: at 09:00, Monday to Friday (Europe/Berlin).\nNext: ")
+    assert added.out.splitlines()[1].count(" 09:00 (") == 3
+    assert "no scheduler is running" in added.err
+    with scheduler.running():
+        assert cli("add", "other", "--every", "1h", *REMIND).err == ""
+        assert cli("status", "--json").json["alive"]
+
+
+def test_f33_with_no_scheduler_nothing_looks_healthy(cli, scheduler):
+    cli("add", "j", "--every", "1h", "--now", *REMIND)
+    until(lambda: cli("show", "j", "--json").json["overdue"])
+    assert "overdue" in cli("list").out
+    assert cli("status", "--json").json["overdue"] == 1
+    for command in (["status"], ["list"], ["run", "j"]):
+        assert "no scheduler is running" in cli(*command).err
+    assert "1 overdue" in cli("doctor", code=1).out
+
+
+def test_f1_a_time_with_no_offset_is_read_in_the_jobs_zone(cli):
+    job = cli("add", "j", "--at", "2090-07-01T09:00", "--tz", "America/New_York", *REMIND, "--json").json
+    assert (job["next_run_at"], job["schedule"]["tz"]) == ("2090-07-01T13:00:00Z", "America/New_York")
+
+
+@pytest.mark.parametrize(
+    ("when", "cause"),
+    [
+        (["--at", "2020-01-01T09:00"], "in the past"),
+        (["--cron", "0 0 30 2 *"], "can never fire"),
+        (["--cron", "0 0 1 13 *"], "months run from 1 to 12"),
+        (["--cron", "@daily", "--tz", "Berlin"], 'Did you mean "Europe/Berlin"?'),
+        (["--every", "30"], "has no unit"),
+        (["--every", "1h", "--at", "9am"], "exactly one of --at"),
+        (["--cron", "@daily", "--now"], "only with --every"),
+        (["--every", "1h", "--until", "2020-01-01"], "would end before"),
+        (["--every", "1h", "--overlap", "wait"], "'skip', 'queue', 'replace' or 'allow'"),
+        (["--every", "1h", "--retries", "many"], "retries: must be a valid integer"),
+        (["--every", "1h", "--cwd", "gone"], "does not exist"),
+        (["--every", "1h", "--model", "a:b"], "does not apply to a reminder job"),
+        (["--every", "1h", "--deliver", "slak"], "slak"),
+    ],
+)
+def test_f4_what_cannot_work_is_refused_on_add_and_on_edit_and_nothing_is_saved(cli, when, cause):
+    assert cause in cli("add", "j", *when, *REMIND, code=2).err
+    assert cli("list", "--all", "--json").json == []
+    cli("add", "j", "--every", "2h", *REMIND)
+    for state in ("resume", "pause"):
+        before = cli(state, "j", "--json").json
+        assert cause in cli("edit", "j", *when, code=2).err
+        assert cli("show", "j", "--json").json == before
+
+
+def test_f30_edit_changes_only_what_it_is_told(cli):
+    options = ["--tz", "Asia/Tokyo", "--prompt", "old", "--model", "a:b", "--timeout", "5m", "--owner", "me"]
+    before = cli("add", "j", "--cron", "0 9 * * *", *options, "--json").json
+    after = cli("edit", "j", "--prompt", "new", "--clear", "timeout", "--json").json
+    assert after == before | {"action": before["action"] | {"text": "new"}, "timeout": None}
+    after = cli("edit", "j", "--cron", "0 8 * * *", "--clear", "model", "--name", "k", "--json").json
+    assert (after["name"], after["schedule"]["tz"], after["action"]["model"], after["owner"]) == (
+        "k",
+        "Asia/Tokyo",
+        None,
+        "me",
+    )
+    assert cli("edit", "k", "--tz", "UTC", "--json").json["next_run_at"].endswith("T08:00:00Z")
+    assert "nothing to change" in cli("edit", "k", code=2).err
+    assert 'Did you mean "timeout"' in cli("edit", "k", "--clear", "timout", code=2).err
+
+
+def test_the_json_has_the_promised_keys(cli):
+    job = cli("add", "j", "--every", "1h", "--call", "builtins:print", "--args", '["noise"]', "--json").json
+    assert {"id", "name", "enabled", "schedule", "next_run_at"} <= job.keys()
+    assert cli("list", "--json").json == [job] == [cli("show", job["id"][:6], "--json").json]
+    run = cli("run", "j", "--wait", "--json").json
+    assert (
+        run.items()
+        >= {
+            "job": "j",
+            "job_id": job["id"],
+            "trigger": "manual",
+            "attempt": 1,
+            "count": 1,
+            "status": "ok",
+            "deliveries": [],
+        }.items()
+    )
+    assert {"id", "scheduled_for", "reason", "started_at", "finished_at", "output", "error", "usage"} <= run.keys()
+    assert cli("runs", "j", "--json").json == [run]
+    assert cli("logs", run["id"], "--json").json == run | {"log": []}
+    assert cli("why", "j", "--json").json["next"][0]["code"] == "no_engine"
+
+
+def test_show_after_gives_the_next_time_of_a_paused_job_before_its_stagger(cli):
+    cli("add", "j", "--cron", "0 9 * * *", "--tz", "UTC", "--stagger", "1h", *REMIND)
+    assert [job["enabled"] for job in cli("pause", "--all", "--json").json] == [False]
+    assert cli("show", "j", "--after", "2031-05-05T10:00Z", "--json").json["next_run_at"] == "2031-05-06T09:00:00Z"
+
+
+def test_rm_keeps_the_history(cli):
+    cli("add", "j", "--every", "1h", *REMIND)
+    cli("run", "j", "--wait"), cli("run", "j"), cli("rm", "j")
+    assert cli("list", "--all", "--json").json == []
+    assert [run["status"] for run in cli("runs", "j", "--json").json] == ["cancelled", "ok"]
+    cli("show", "j", code=1)
+
+
+def test_a_failed_run_exits_1_and_its_log_shows_why(cli):
+    cli("add", "j", "--every", "1h", "--command", "echo partial; echo broken >&2; exit 4")
+    failed = cli("run", "j", "--wait", code=1)
+    assert (failed.out, "exit code 4: broken" in failed.err) == ("partial\n", True)
+    assert {"partial", "broken"} <= set(cli("logs", "j").out.split("\n"))
+
+
+@pytest.mark.parametrize(
+    "command", ["show", "edit", "pause", "resume", "rm", "run", "runs", "logs", "why", "cancel", "redeliver"]
+)
+def test_what_is_not_there_exits_1(cli, command):
+    assert "there is no" in cli(command, "nothing", "--json", code=1).err
+
+
+def test_text_cannot_command_the_terminal(cli):
+    cli("add", "[bold]名前", "--every", "1h", "--remind", "\x1b]0;owned\x07\x1b[2J\rtext")
+    cli("run", "[bold]名前", "--wait")
+    for command in (["show", "[bold]名前"], ["runs"], ["logs", "[bold]名前"], ["run", "[bold]名前", "--wait"]):
+        shown = cli(*command).out
+        assert "\\x1b]0;owned\\x07" in shown
+        assert not set("\x1b\x07\r") & set(shown)
+    assert "[bold]名前" in cli("list").out
+
+
+def test_a_prompt_may_come_from_standard_input_up_to_its_limit(cli, monkeypatch):
+    monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO("\ufeffrésumé\n".encode())))
+    assert cli("add", "j", "--every", "1h", "--prompt", "-", "--json").json["action"]["text"] == "résumé\n"
+    monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(b"x" * 10**6)))
+    assert "256 KiB" in cli("edit", "j", "--prompt", "-", code=2).err
+
+
+def test_the_store_may_be_named_before_or_after_the_command_or_in_the_environment(cli, monkeypatch):
+    cli("--store", "other.db", "add", "j", "--every", "1h", *REMIND)
+    assert (cli("list", "--json").json, len(cli("list", "--store", "other.db", "--json").json)) == ([], 1)
+    monkeypatch.setenv("WAKEFUL_STORE", "other.db")
+    assert len(cli("list", "--json").json) == 1
+
+
+def test_loop_prints_answers_and_leaves_no_job(cli, provider, monkeypatch, scheduler):
+    monkeypatch.setenv("OPENAI_BASE_URL", provider.url)
+    provider.replies = ["one", "two"]
+    scheduler.add(Job("not mine", At("now"), Reminder("r")))
+    assert cli("loop", "2s", "p", "--times", 2, "--model", "openai-chat:m").out == "one\ntwo\n"
+    assert [job.name for job in scheduler.jobs(all=True)] == ["not mine"]
+    assert scheduler.runs("not mine") == []
+
+
+def test_loop_fails_before_it_begins_where_the_key_is_missing_and_after_a_refusal(cli, provider, monkeypatch):
+    assert "set ANTHROPIC_API_KEY" in cli("loop", "1h", "p", "--model", "anthropic:m", code=1).err
+    assert cli("runs", "--json").json == []
+    monkeypatch.setenv("OPENAI_BASE_URL", provider.url)
+    provider.default = Refusal(401)
+    (run,) = cli("loop", "1h", "p", "--times", 1, "--model", "openai-chat:m", "--json", code=1).json
+    assert run["reason"] == "auth"
+
+
+def test_doctor_passes_a_sound_set_up_and_calls_no_model(cli, home, provider, scheduler):
+    (home / "config.toml").write_text(
+        f'[agents.a]\nmodel = "openai-chat:m"\nauth = ["k"]\n[auth.k]\nbase_url = "{provider.url}"'
+    )
+    cli("add", "j", "--every", "1h", "--prompt", "p", "--agent", "a")
+    with scheduler.running():
+        report = cli("doctor", "--json").json
+    assert {check["subject"] for check in report["checks"]} >= {
+        "config",
+        "store",
+        "zones",
+        "engines",
+        "jobs",
+        "agents",
+        "outbox",
+    }
+    assert (report["ok"], provider.requests) == (True, [])
+
+
+@pytest.mark.parametrize(
+    ("config", "said"),
+    [
+        ("[engin]", 'Did you mean "engine"?'),
+        ('[agents.a]\nmodel = "anthropic:m"', "set ANTHROPIC_API_KEY"),
+        ('[channels.ops]\nurl = { env = "OPS_URL" }', "OPS_URL is not set"),
+    ],
+)
+def test_doctor_finds_a_fault_in_the_config(cli, home, config, said):
+    (home / "config.toml").write_text(config)
+    assert said in cli("doctor", code=1).out
+
+
+def test_an_unreadable_job_and_a_damaged_store_are_named(cli, home):
+    cli("add", "j", "--every", "1h", *REMIND)
+    with closing(sqlite3.connect(home / "wakeful.db")) as connection, connection:
+        connection.execute("UPDATE jobs SET definition = 'junk'")
+    for command, code in ((["list"], 0), (["show", "j"], 0), (["doctor"], 1)):
+        assert "unreadable" in cli(*command, code=code).out
+    cli("pause", "--all"), cli("resume", "--all"), cli("run", "j", code=1), cli("rm", "j")
+    Path("bad.db").write_text("junk" * 100)
+    assert "damaged" in cli("list", "--store", "bad.db", code=1).err
+    assert "damaged" in cli("doctor", "--store", "bad.db", code=1).out
+
+
+@pytest.mark.parametrize("command", [command.name for command in app.registered_commands])
+def test_each_help_has_examples(cli, command):
+    assert f"\n    wakeful {command}" in cli(command, "--help").out
+
+
+def test_the_shell_completes_job_names(cli, monkeypatch):
+    cli("add", "digest", "--every", "1h", *REMIND)
+    for name, value in {
+        "_WAKEFUL_COMPLETE": "complete_bash",
+        "COMP_WORDS": "wakeful why di",
+        "COMP_CWORD": "2",
+    }.items():
+        monkeypatch.setenv(name, value)
+    assert cli().out == "digest\n"

@@ -1,0 +1,191 @@
+"""Real engines under kill -9 and SIGSTOP. The witness is a file outside the store, which each run appends to."""
+
+import signal
+import subprocess
+import sys
+from collections import Counter
+
+import pytest
+
+from support.receivers import WebhookReceiver
+from support.waiting import ended, is_alive, lines_of, until
+from wakeful import At, Call, Command, Every, Job, Reminder, Scheduler
+
+WITNESS = 'echo "$WAKEFUL_JOB $WAKEFUL_SCHEDULED_FOR $WAKEFUL_ATTEMPT" >>witness'
+
+
+def assert_each_ran_once_or_is_on_record(scheduler, witness, jobs):
+    runs = ended(scheduler, None, jobs)
+    starts = Counter(line.split()[0] for line in lines_of(witness))
+    assert sorted(run.job for run in runs) == sorted(f"j{n}" for n in range(jobs))
+    assert set(starts.values()) == {1}
+    assert {run.status for run in runs} <= {"ok", "interrupted"}
+    assert {run.job for run in runs if run.status == "ok"} <= set(starts)
+    return Counter(str(run.status) for run in runs)
+
+
+def test_killed_five_times_during_a_thousand_jobs_it_loses_none_and_repeats_none(scheduler, serve, tmp_path):
+    engine = serve()
+    scheduler.add_many(Job(f"j{n}", At("now"), Command(f"{WITNESS}; sleep 0.2"), grace="1h") for n in range(1000))
+    for started in (100, 250, 400, 550, 700):
+        until(lambda started=started: len(lines_of(tmp_path / "witness")) >= started)
+        engine.kill()
+        engine = serve()
+    statuses = assert_each_ran_once_or_is_on_record(scheduler, tmp_path / "witness", 1000)
+    assert 0 < statuses["interrupted"] <= 5 * 32
+    print(f"{len(lines_of(tmp_path / 'witness'))} witnessed starts, {dict(statuses)}")
+
+
+def test_f7_three_engines_share_the_work_and_none_does_anothers(scheduler, serve, tmp_path):
+    engines = [serve("--concurrency", 4) for _ in range(3)]
+    scheduler.add_many(Job(f"j{n}", At("now"), Command(f"{WITNESS}; sleep 0.1"), grace="1h") for n in range(200))
+    assert assert_each_ran_once_or_is_on_record(scheduler, tmp_path / "witness", 200) == {"ok": 200}
+    assert len([engine for engine in engines if engine.events("run.started")]) > 1
+
+
+def test_f13_a_job_is_there_if_its_process_is_killed_as_add_returns():
+    program = "from wakeful import *; Scheduler().add(Job('j', Every('1h'), Reminder('r')))"
+    program += "; import os; os.kill(os.getpid(), 9)"
+    assert subprocess.run([sys.executable, "-c", program]).returncode == -9
+    with Scheduler() as scheduler:
+        assert [job.name for job in scheduler.jobs()] == ["j"]
+
+
+def test_f14_a_kill_in_the_middle_of_a_write_leaves_the_old_state(scheduler):
+    scheduler.add(Job("old", Every("1h"), Reminder("r")))
+    program = """
+import os
+from wakeful import *
+from wakeful.store.jobs import Jobs
+insert, batches = Jobs.insert, iter(range(9))
+Jobs.insert = lambda self, records: insert(self, records) or next(batches) < 5 or os.kill(os.getpid(), 9)
+Scheduler().add_many(Job(str(n), Every("1h"), Reminder("r" * 2000)) for n in range(4000))
+"""
+    assert subprocess.run([sys.executable, "-c", program]).returncode == -9
+    scheduler._store.check()
+    assert [job.name for job in scheduler.jobs()] == ["old"]
+
+
+def test_f11_f12_f18_after_a_kill_the_orphans_are_gone_before_the_retry_begins(scheduler, serve, tmp_path):
+    shell = """
+    if [ "$WAKEFUL_ATTEMPT" = 1 ]; then sh -c 'sleep 600 & echo $!; echo $$; wait' >pids & wait; fi
+    for pid in $(cat pids); do ps -o stat= -p $pid | grep -v Z; done; echo alone
+    """
+    engine = serve()
+    scheduler.add(Job("j", At("now"), Command(shell), on_interrupt="retry"))
+    until(lambda: len(lines_of(tmp_path / "pids")) == 2)
+    engine.process.kill()  # and left a zombie, which must count as dead
+    assert all(map(is_alive, lines_of(tmp_path / "pids")))
+    serve()
+    first, second = ended(scheduler, "j", 2)
+    assert (first.status, first.reason, second.status, second.output) == ("interrupted", "crash", "ok", "alone\n")
+
+
+def test_f11_a_job_that_kills_the_scheduler_does_not_make_it_loop(scheduler, start, serve, tmp_path):
+    scheduler.add(Job("killer", At("now"), Command(f"{WITNESS}; kill -9 $PPID; sleep 600"), on_interrupt="retry"))
+    assert [start("serve").wait() for _ in range(2)] == [-9, -9]
+    serve()
+    ended(scheduler, "killer", 2)
+    scheduler.add(Job("other", At("now"), Reminder("r")))
+    assert ended(scheduler, "other")[0].status == "ok"
+    third = scheduler.runs("killer")[0]
+    assert (third.attempt, (third.not_before - scheduler.runs("killer")[1].finished_at).total_seconds()) == (3, 30)
+
+
+def test_a_crash_hides_no_spending(scheduler, serve, request):
+    engine = serve()
+    scheduler.add(Job("j", At("now"), Call("support.work:spend_and_hang"), cwd=request.config.rootpath / "tests"))
+    until(lambda: [run for run in scheduler.runs("j") if run.usage])
+    engine.kill()
+    serve()
+    (run,) = ended(scheduler, "j")
+    assert (run.status, run.usage.input_tokens) == ("interrupted", 1000)
+
+
+def test_a_cancel_clears_up_after_a_dead_engine_with_no_other_running(scheduler, serve, tmp_path):
+    engine = serve()
+    scheduler.add(Job("j", At("now"), Command("echo $$ >pid; exec env -i /bin/sleep 600"), on_interrupt="retry"))
+    until(lambda: lines_of(tmp_path / "pid") and scheduler.runs("j")[0].leader)
+    engine.kill()
+    assert "orphaned" in [finding.code for finding in scheduler.why("j").next]
+    assert [run.status for run in scheduler.cancel_all()] == ["cancelled"]
+    assert not is_alive(lines_of(tmp_path / "pid")[0])
+
+
+def freeze(engine, scheduler):
+    """Not in the middle of a transaction, where it would hold the store's lock against everybody."""
+    with scheduler._store.write():
+        engine.signal(signal.SIGSTOP)
+        until(lambda: subprocess.getoutput(f"ps -o stat= -p {engine.process.pid}").startswith("T"))
+
+
+@pytest.fixture
+def frozen_mid_run(scheduler, serve, home, tmp_path):
+    """An engine that is stopped, and whose command has ended meanwhile with an answer."""
+
+    def begin(**options):
+        (home / "config.toml").write_text('[engine]\nlease = "2s"')
+        engine = serve()
+        shell = f"{WITNESS}; until [ -e go ]; do sleep 0.02; done; echo answer $WAKEFUL_ATTEMPT; echo $$ >done"
+        scheduler.add(Job("j", At("now"), Command(shell), deliver="file:answers.jsonl", alert="none", **options))
+        until(lambda: lines_of(tmp_path / "witness"))
+        freeze(engine, scheduler)
+        (tmp_path / "go").touch()
+        until(lambda: [pid for pid in lines_of(tmp_path / "done") if not is_alive(pid)])
+        return engine
+
+    return begin
+
+
+def test_a_stopped_engine_on_this_machine_is_never_reaped(scheduler, serve, frozen_mid_run, tmp_path):
+    engine = frozen_mid_run(on_interrupt="retry")
+    until(lambda: not scheduler.status().alive)
+    assert scheduler.why("j").happened[0].code == "running"
+    serve()
+    scheduler.add(Job("meanwhile", Every("2s"), Reminder("r"), times=2))
+    ended(scheduler, "meanwhile", 2)
+    engine.signal(signal.SIGCONT)
+    assert [(run.status, run.output) for run in ended(scheduler, "j")] == [("ok", "answer 1\n")]
+    assert len(lines_of(tmp_path / "witness")) == 1
+
+
+@pytest.mark.parametrize(("on_interrupt", "expected"), [("record", ["ok"]), ("retry", ["interrupted", "ok"])])
+def test_an_engine_elsewhere_that_outsleeps_its_lease_is_fenced(
+    scheduler, serve, frozen_mid_run, tmp_path, on_interrupt, expected
+):
+    engine = frozen_mid_run(on_interrupt=on_interrupt)
+    with scheduler._store._database.transaction(write=True) as connection:
+        connection.exec_driver_sql("UPDATE generations SET machine = 'another machine'")
+    serve()
+    assert ended(scheduler, "j", len(expected))[0].status == "interrupted"
+    engine.signal(signal.SIGCONT)
+    until(lambda: len(engine.events("engine.started")) == 2 and scheduler.deliveries(status="sent"))
+    engine.signal(signal.SIGTERM)
+    assert engine.wait() == 0
+    assert [run.status for run in ended(scheduler, "j")] == expected
+    (answer,) = lines_of(tmp_path / "answers.jsonl")
+    assert f"answer {len(expected)}" in answer
+
+
+def test_f22_a_kill_in_the_middle_of_a_send_repeats_the_send_and_not_the_job(scheduler, serve, tmp_path):
+    with WebhookReceiver() as receiver:
+        receiver.script("hang")
+        engine = serve()
+        scheduler.add(Job("j", At("now"), Command(f"{WITNESS}; echo news"), deliver=receiver.url))
+        receiver.wait_for(1)
+        engine.kill()
+        assert [delivery.status for delivery in scheduler.deliveries()] == ["pending"]
+        serve()
+        (delivery,) = until(lambda: scheduler.deliveries(status="sent"))
+    assert [request.headers["webhook-id"] for request in receiver.requests] == [delivery.id] * 2
+    assert len(lines_of(tmp_path / "witness")) == 1
+
+
+def test_the_job_of_a_loop_that_was_killed_goes_with_it(scheduler, start, serve, provider, monkeypatch):
+    monkeypatch.setenv("OPENAI_BASE_URL", provider.url)
+    loop = start("loop", "1h", "p", "--model", "openai-chat:m")
+    until(lambda: loop.lines)
+    engine = serve()
+    loop.kill()
+    until(lambda: scheduler.jobs(all=True) == [])
+    assert engine.events("run.started") == []

@@ -1,0 +1,107 @@
+import json
+import re
+import signal
+
+from support.waiting import ended, is_alive, lines_of, until
+from wakeful import At, Command, Job, Reminder, Scheduler
+
+WAITS = "echo $$ >started; echo begun; until [ -e go ]; do sleep 0.02; done; echo finished"
+
+
+def test_a_prompt_added_from_a_second_terminal_is_answered(start, serve, provider, home, scheduler):
+    (home / "config.toml").write_text(
+        f'default_agent = "a"\n[agents.a]\nmodel = "openai:m"\nauth = ["k"]\n[auth.k]\nbase_url = "{provider.url}"'
+    )
+    engine = serve()
+    adding = start("add", "j", "--at", "in 1s", "--prompt", "How is it?")
+    assert (adding.wait(), adding.errors) == (0, "")
+    until(lambda: engine.events("run.ok"))
+    listing = start("runs", "--json")
+    listing.wait()
+    (run,) = json.loads(listing.lines[0])
+    assert (run["job"], run["status"], run["output"]) == ("j", "ok", "All is well.")
+
+
+def test_the_text_log_has_one_line_for_each_event(start, scheduler):
+    engine = start("serve")
+    scheduler.add(Job("my job", At("now"), Command(r"printf 'two\nlines\033[2J' >&2; exit 1")))
+    ended(scheduler, "my job")
+    engine.signal(signal.SIGTERM)
+    assert engine.wait() == 0
+    events = [re.fullmatch(r"\d{4}-\d\d-\d\d \d\d:\d\d:\d\d \w+ +([\w.]+)[ -~]*", line)[1] for line in engine.lines]
+    assert sorted(events) == ["engine.started", "engine.stopped", "engine.stopping", "run.failed", "run.started"]
+
+
+def test_sigterm_lets_a_run_end_and_deliver_and_starts_no_other(serve, scheduler, tmp_path):
+    engine = serve()
+    scheduler.add(Job("j", At("now"), Command(WAITS), deliver="file:answers"))
+    until(lambda: lines_of(tmp_path / "started"))
+    engine.signal(signal.SIGTERM)
+    until(lambda: engine.events("engine.stopping"))
+    scheduler.add(Job("later", At("now"), Reminder("r")))
+    (tmp_path / "go").touch()
+    assert engine.wait() == 0
+    assert [(run.job, run.status) for run in scheduler.runs()] == [("j", "ok")]
+    assert "finished" in lines_of(tmp_path / "answers")
+
+
+def test_a_second_signal_stops_the_runs_at_once(serve, scheduler, tmp_path):
+    engine = serve()
+    scheduler.add(Job("j", At("now"), Command(WAITS)))
+    (pid,) = until(lambda: lines_of(tmp_path / "started"))
+    engine.signal(signal.SIGINT)
+    until(lambda: engine.events("engine.stopping"))
+    engine.signal(signal.SIGINT)
+    assert engine.wait() == 0
+    assert [(run.status, run.reason) for run in scheduler.runs()] == [("interrupted", "shutdown")]
+    assert not is_alive(pid)
+
+
+def test_sighup_rereads_the_config_refuses_a_bad_one_and_disturbs_nothing(serve, scheduler, home, tmp_path):
+    engine = serve()
+    scheduler.add(Job("j", At("now"), Command(WAITS)))
+    until(lambda: lines_of(tmp_path / "started"))
+    (home / "config.toml").write_text(f'[delivery]\ndefault = "file:{tmp_path}/answers"')
+    engine.signal(signal.SIGHUP)
+    until(lambda: engine.events("config.reloaded"))
+    (home / "config.toml").write_text("[delivry]")
+    engine.signal(signal.SIGHUP)
+    assert "delivry" in until(lambda: engine.events("config.refused"))[0]["error"]
+    (tmp_path / "go").touch()
+    until(lambda: "finished" in lines_of(tmp_path / "answers"))
+    assert len(engine.events("engine.started")) == 1
+
+
+def test_sigusr1_restarts_in_place(serve, scheduler, tmp_path):
+    engine = serve()
+    scheduler.add(Job("j", At("now"), Command(WAITS)))
+    until(lambda: lines_of(tmp_path / "started"))
+    engine.signal(signal.SIGUSR1)
+    assert [(run.status, run.reason) for run in ended(scheduler, "j")] == [("cancelled", "restart")]
+    (tmp_path / "go").touch()
+    scheduler.run("j")
+    assert ended(scheduler, "j", 2)[1].status == "ok"
+    assert len({event["generation"] for event in engine.events("engine.started")}) == 2
+
+
+def test_another_process_can_follow_a_run_back_the_store_up_and_cancel_it(start, serve, scheduler, tmp_path):
+    serve()
+    scheduler.add(Job("j", At("now"), Command(WAITS)))
+    (run,) = until(lambda: scheduler.runs(status="running"))
+    following = start("logs", run.id, "--follow")
+    until(lambda: following.lines == ["begun"])
+    assert start("backup", tmp_path / "copy.db").wait() == 0
+    with Scheduler(tmp_path / "copy.db") as copy, copy.running():
+        assert ended(copy, "j")[0].status == "interrupted"
+    assert is_alive(lines_of(tmp_path / "started")[0])
+    assert (start("cancel", run.id).wait(), following.wait()) == (0, 0)
+    assert "cancelled" in following.errors
+
+
+def test_ctrl_c_cancels_the_run_that_is_waited_for(start, scheduler, tmp_path):
+    scheduler.add(Job("j", At("in 1h"), Command(WAITS)))
+    waiting = start("run", "j", "--wait")
+    (pid,) = until(lambda: lines_of(tmp_path / "started"))
+    waiting.signal(signal.SIGTERM)
+    assert waiting.wait() == 130
+    assert ([run.status for run in scheduler.runs()], is_alive(pid)) == (["cancelled"], False)

@@ -1,0 +1,29 @@
+"""Plays many histories, and says what they held."""
+
+import argparse
+import sys
+from collections import Counter
+
+from simulation.oracle import Violation
+from simulation.world import World
+
+parser = argparse.ArgumentParser(prog="scripts/simulate", description=__doc__)
+parser.add_argument("--first", type=int, default=0, help="the first seed")
+parser.add_argument("--count", type=int, default=1000, help="how many histories")
+options = parser.parse_args()
+
+world, totals = World(), Counter()
+for seed in range(options.first, options.first + options.count):
+    try:
+        oracle = world.play(seed)
+    except Violation as violation:
+        print(violation)
+        totals["violations"] += 1
+        continue
+    totals.update(histories=1, starts=len(oracle.starts), kills=sum(p.killed for p in world.processes))
+    totals.update(str(run.status) for run in world.scheduler.runs())
+    totals.update(deliveries=len(world.scheduler.deliveries()))
+    if totals["histories"] % 250 == 0:
+        print(f"{totals['histories']} of {options.count} ...", file=sys.stderr)
+print(", ".join(f"{name} {count}" for name, count in ({"violations": 0} | totals).items()))
+sys.exit(totals["violations"] > 0)

@@ -1,0 +1,165 @@
+"""Knows, by its own arithmetic and its own eyes, what should be in the ledger."""
+
+from collections import Counter, defaultdict
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from itertools import pairwise
+
+from wakeful import At, Every
+
+EPOCH = datetime(2000, 1, 1, tzinfo=UTC)
+
+
+class Violation(AssertionError):
+    pass
+
+
+def demand(holds, promise, *evidence):
+    if not holds:
+        raise Violation(f"{promise}: " + "\n".join(map(repr, evidence)))
+
+
+def occurrences(schedule, after, through):
+    if isinstance(schedule, At):
+        return {schedule.when} if after < schedule.when <= through else set()
+    if isinstance(schedule, Every):
+        anchor, step = schedule.anchor, schedule.interval
+    else:
+        anchor, step = EPOCH, timedelta(seconds=int(schedule.expr.split()[0][2:]))
+    return {anchor + k * step for k in range(max(0, (after - anchor) // step + 1), (through - anchor) // step + 1)}
+
+
+@dataclass
+class Spell:
+    """A time in which a job was active on one schedule.
+
+    Once the clock has gone back, a time may or may not have been passed before. So each spell has occurrences that
+    must have a row, and a wider set that may.
+    """
+
+    schedule: object
+    began: datetime
+    surely_from: datetime
+
+
+class Oracle:
+    def __init__(self, world):
+        self._world = world
+        self._latest = world.clock.now()
+        self._spells, self._jobs = {}, {}
+        self._must, self._may = defaultdict(set), defaultdict(set)
+        self.starts, self.parts = [], defaultdict(list)
+
+    def note_time(self):
+        self._latest = max(self._latest, self._world.clock.now())
+
+    def before_change(self, job):
+        """The engine may have ended or paused the job since the user last looked."""
+        if not job.enabled and job.id in self._spells:
+            self._close(job.id, min(job._cursor, job._state_since) if job.reason == "times" else job._state_since)
+
+    def after_change(self, job):
+        self._jobs[job.id] = job.definition
+        now, spell = self._world.clock.now(), self._spells.get(job.id)
+        one_shot = isinstance(job.schedule, At)
+        if spell and (not job.enabled or spell.schedule != job.schedule):
+            held = isinstance(spell.schedule, At) and job.state == "paused" and spell.schedule == job.schedule
+            self._close(job.id, spell.began if held else now)
+        if job.enabled and job.id not in self._spells:
+            # A one-shot that passed in a pause comes on resuming.
+            began = min(now, job._cursor) if one_shot else now
+            self._spells[job.id] = Spell(
+                job.schedule, began, began if job.occurrences == 0 and one_shot and job._cursor <= now else self._latest
+            )
+
+    def _close(self, job_id, surely_through):
+        spell = self._spells.pop(job_id)
+        self._must[job_id] |= occurrences(spell.schedule, spell.surely_from, surely_through)
+        self._may[job_id] |= occurrences(spell.schedule, spell.began, self._latest)
+
+    def saw_start(self, job, context):
+        self.starts.append((context.run_id, context.job_id, context.scheduled_for, context.attempt))
+        running = self._world.scheduler.runs(context.job_id, status="running")
+        demand(job.overlap == "allow" or len(running) <= 1, "runs of one job overlap", running)
+
+    def saw_part(self, target, message, part):
+        self.parts[target].append((message.id, part))
+
+    def judge(self):
+        scheduler = self._world.scheduler
+        with self._world.store.read() as tx:
+            jobs = tx.jobs.lock(self._jobs)
+        for job in jobs.values():
+            self.before_change(job)
+            if job.id in self._spells:
+                self._close(job.id, self._world.clock.now())
+        runs = {run.id: run for run in reversed(scheduler.runs())}
+        for job in jobs.values():
+            own = [run for run in runs.values() if run.job_id == job.id]
+            self._nothing_vanishes(job, [run for run in own if run.trigger == "schedule" and run.attempt == 1])
+            self._repeats_were_asked_for(job, own)
+        self._nothing_starts_twice(runs)
+        stuck = [run for run in runs.values() if run.status in ("queued", "running")]
+        demand(not stuck, "a run stays open for ever", *stuck)
+        self._no_answer_is_lost(runs)
+
+    def _nothing_vanishes(self, job, rows):
+        must, may = self._must[job.id], self._may[job.id]
+        spans = [(row.first_scheduled_for or row.scheduled_for, row.scheduled_for, row) for row in rows]
+        for (_, last, earlier), (first, _, later) in pairwise(spans):
+            demand(last < first, "promise 2: an occurrence has two rows", earlier, later)
+        unseen = set(must)
+        for first, last, row in spans:
+            surely, perhaps = ({time for time in times if first <= time <= last} for times in (must, may))
+            demand({first, last} <= may, "promise 1: a row is of no occurrence", row)
+            demand(len(surely) <= row.count <= len(perhaps), "promise 1: a row's count is wrong", row, len(surely))
+            unseen -= surely
+        demand(not unseen, "promise 1: an occurrence has vanished", job, sorted(unseen))
+        demand(sum(row.count for row in rows) == job.occurrences, "promise 1: the counts do not add up", job)
+        started = sum(row.started_at is not None for row in rows)
+        demand(started <= (job.definition.times or started), "a job ran more than its times", job)
+
+    def _repeats_were_asked_for(self, job, runs):
+        for run in runs:
+            if run.attempt > 1 and run.started_at:
+                same = (run.trigger, run.scheduled_for, run.attempt - 1)
+                before = [other.status for other in runs if (other.trigger, other.scheduled_for, other.attempt) == same]
+                allowed = {"failed", "timed_out"} if run.attempt <= 1 + job.definition.retries else set()
+                allowed |= {"interrupted"} if job.definition.on_interrupt == "retry" and run.attempt <= 4 else set()
+                demand(allowed & set(before), "promise 2: no rule asked for this repeat", run, before)
+
+    def _nothing_starts_twice(self, runs):
+        for run_id, *_ in self.starts:
+            demand(run_id in runs and runs[run_id].started_at, "promise 1: a run started without a record", run_id)
+        keys = [(id,) if runs[id].trigger == "manual" else tuple(key) for id, *key in self.starts]
+        twice = [key for key, times in Counter(keys).items() if times > 1]
+        demand(not twice, "promise 2: an occurrence started twice", *twice)
+
+    def _no_answer_is_lost(self, runs):
+        for process in self._world.processes:
+            for run in (runs[run_id] for run_id in process.answers if not process.killed):
+                replaced = any(
+                    (other.job_id, other.scheduled_for) == (run.job_id, run.scheduled_for)
+                    and other.attempt > run.attempt
+                    and other.started_at
+                    for other in runs.values()
+                )
+                demand(run.status == "ok" or replaced, "promise 3: an answer in hand was not stored", run)
+        expected = defaultdict(list)
+        for run in runs.values():
+            answers = [delivery for delivery in run.deliveries if delivery.kind == "answer"]
+            targets = list(self._jobs[run.job_id].deliver) if run.status == "ok" else []
+            demand([d.target for d in answers] == targets, "promise 3: a run has the wrong deliveries", run)
+            demand(run.status != "ok" or run.output == f"answer {run.id}", "promise 3: an answer is wrong", run)
+        for delivery in reversed(self._world.scheduler.deliveries()):
+            demand(delivery.status == "sent", "promise 3: a delivery never ended", delivery)
+            text = delivery._text or runs[delivery.run_id].output
+            expected[delivery.target] += [(delivery.id, text[:3]), (delivery.id, text[3:])]
+        for target in {*expected, *self.parts}:
+            arrived = list(dict.fromkeys(self.parts[target]))
+            demand(
+                arrived == expected[target],
+                "promise 3: messages are missing or out of order",
+                arrived,
+                expected[target],
+            )

@@ -1,0 +1,81 @@
+import os
+import subprocess
+import sys
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+
+from simulation.oracle import Violation
+from simulation.world import World
+from wakeful import At, Every, Job, Prompt, Reminder
+from wakeful.ledger import finish
+from wakeful.store.deliveries import Deliveries
+from wakeful.store.generations import Generations
+from wakeful.store.jobs import Jobs
+
+
+@pytest.fixture
+def world():
+    world = World()
+    with closing(world.scheduler):
+        yield world
+
+
+@pytest.mark.parametrize("first", range(0, 100, 25))
+def test_the_promises_hold_through_random_histories(world, first):
+    starts = [len(world.play(seed).starts) for seed in range(first, first + 25)]
+    assert sum(starts) > 100
+
+
+@pytest.mark.parametrize("successor", [0, 1], ids=["on the same machine", "elsewhere"])
+def test_the_promises_hold_through_a_crash_after_each_transaction(world, successor):
+    def script(world):
+        world.user.add(Job("often", Every("20s"), Reminder("r"), deliver=["a", "b"], overlap="queue", retries=1))
+        world.user.add(Job("once", At("in 5s"), Prompt("p"), deliver="a", on_interrupt="retry"))
+        first = world.start_engine(world.hosts[0])
+        world.pass_time(50, until=lambda: not first.alive)
+        world.start_engine(world.hosts[successor])
+        world.pass_time(25)
+
+    world.play(1, script)
+    transactions = world.boundaries
+    assert transactions > 30
+    for crash_at in range(1, transactions + 1):
+        world.play(1, script, crash_at=crash_at)
+        assert any(process.killed for process in world.processes)
+
+
+@pytest.mark.parametrize(
+    ("owner", "name", "stand_in", "complaint"),
+    [
+        (finish, "_may_end", lambda tx, run, report: True, "promise 2"),
+        (Generations, "hold", lambda self, id: True, "generation that has ended"),
+        (Jobs, "lock_unchanged", lambda self, records: {record.id for record in records}, "UNIQUE constraint failed"),
+        (Deliveries, "release", lambda self, generation, keep=(): None, "promise 3"),
+    ],
+    ids=["the fence on results", "the fence on claims", "the compare-and-set", "the release of a dead engine's sends"],
+)
+def test_it_notices_when_a_safeguard_is_taken_out(world, monkeypatch, owner, name, stand_in, complaint):
+    monkeypatch.setattr(owner, name, stand_in)
+    with pytest.raises(Violation, match=complaint) as caught:  # noqa: PT012
+        for seed in range(300):
+            world.play(seed)
+    assert f"scripts/simulate --first {seed} --count 1" in str(caught.value)
+
+
+def test_with_neither_the_compare_and_set_nor_its_backstop_an_occurrence_has_two_rows(world, monkeypatch):
+    monkeypatch.setattr(Jobs, "lock_unchanged", lambda self, records: {record.id for record in records})
+    with world.store._database.transaction(write=True) as connection:
+        connection.exec_driver_sql("DROP INDEX runs_once")
+    with pytest.raises(Violation, match="promise 2"):
+        [world.play(seed) for seed in range(300)]
+
+
+def test_a_seed_replays_its_history_in_another_process():
+    def summary(hash_seed):
+        environment = os.environ | {"PYTHONHASHSEED": hash_seed, "PYTHONPATH": str(Path(__file__).parents[1])}
+        command = [sys.executable, "-m", "simulation", "--first", "7", "--count", "4"]
+        return subprocess.run(command, env=environment, capture_output=True, text=True, check=True).stdout
+
+    assert summary("1") == summary("2")

@@ -1,0 +1,71 @@
+"""Somebody who adds, edits, pauses and removes jobs at the worst moments."""
+
+from contextlib import suppress
+from datetime import timedelta
+
+from wakeful import At, Cron, Every, Job, Prompt, Reminder, WakefulError
+
+
+class User:
+    def __init__(self, world):
+        self._world, self._dice, self._scheduler, self._oracle = world, world.random, world.scheduler, world.oracle
+        self._names, self._added = [], 0
+
+    def add(self, job=None):
+        dice = self._dice
+        self._added += 1
+        job = job or Job(
+            f"job-{self._added}",
+            self._schedule(),
+            dice.choice([Prompt("p"), Reminder("r"), Reminder("r")]),
+            overlap=dice.choice(["skip", "queue", "replace", "allow"]),
+            missed=dice.choice(["once", "once", "skip", "all"]),
+            grace=dice.choice(["2s", "60s"]),
+            timeout=dice.choice(["10s", "10m", "10m"]),
+            retries=dice.choice([0, 0, 1]),
+            on_interrupt=dice.choice(["record", "retry", "retry"]),
+            times=dice.choice([None, None, None, 3]),
+            pause_after=dice.choice([None, None, None, 2]),
+            deliver=dice.choice([[], [], ["a"], ["a", "b"]]),
+        )
+        # Each of a hundred missed runs would only repeat the first few.
+        if job.missed == "all" and job.times is None:
+            job = Job(**vars(job) | {"times": 6})
+        self._names.append(job.name)
+        self._oracle.after_change(self._scheduler.add(job))
+
+    def act(self):
+        dice, scheduler = self._dice, self._scheduler
+        action = dice.choice(["add", "edit", "edit", "move", "pause", "resume", "resume", "remove", "run", "cancel"])
+        if action == "add" or not self._names:
+            return self.add()
+        name = dice.choice(self._names)
+        if action == "run":
+            return scheduler.run(name)
+        if action == "cancel":
+            return [scheduler.cancel(run) for run in scheduler.runs(name, status="running", limit=1)]
+        if action == "remove":
+            self._names.remove(name)
+        changes = {"edit": {"text": "another"}, "move": {"schedule": self._schedule()}}.get(action, {})
+        return self._change("edit" if changes else action, name, **changes)
+
+    def wind_up(self):
+        """Moves each recurring schedule far off, which leaves the runs that are under way as they are."""
+        for job in self._scheduler.jobs():
+            if job.enabled and not isinstance(job.schedule, At):
+                self._change("edit", job.name, schedule=At("2100-01-01T00:00Z"))
+
+    def _change(self, verb, name, **changes):
+        self._oracle.before_change(self._scheduler.get(name))
+        # It is refused where the job has ended, or where the clock has gone back past a one-shot's time.
+        with suppress(WakefulError):
+            self._oracle.after_change(getattr(self._scheduler, verb)(name, **changes))
+
+    def _schedule(self):
+        dice = self._dice
+        match dice.choice(["at", "every", "every", "cron"]):
+            case "at":
+                return At(self._world.clock.now() + timedelta(seconds=dice.randint(1, 20)), tz="UTC")
+            case "every":
+                return Every(timedelta(seconds=dice.choice([11, 19, 37, 90])), tz="UTC")
+        return Cron(f"*/{dice.choice([15, 30])} * * * * *", tz="UTC")

@@ -1,0 +1,162 @@
+"""One seeded history: real engines on one real store, with virtual time, and everything that can go wrong."""
+
+import logging
+import random
+from contextlib import ExitStack
+from datetime import timedelta
+from unittest import mock
+
+from simulation.oracle import Oracle, Violation
+from simulation.processes import EngineProcess, Host
+from simulation.user import User
+from wakeful import Scheduler
+from wakeful.scheduler import Wiring
+from wakeful.store.tables import metadata
+from wakeful.testing import VirtualClock
+
+START = "2030-01-01T00:00Z"
+SPINNING = 2000
+UNOWNED = "SELECT 1 FROM runs WHERE status = 'running' AND generation NOT IN (SELECT id FROM generations)"
+CONFIG = {
+    "engine": {"concurrency": 3, "agent_concurrency": 2, "shutdown": "5s"},
+    "catch_up": {"at_once": 1, "agent_delay": "10s"},
+    "channels": {name: {"url": f"file:/dev/null/{name}"} for name in "ab"},
+}
+
+
+class World(logging.Handler):
+    """May be used for one history after another, which saves compiling the SQL each time."""
+
+    def __init__(self):
+        super().__init__(logging.ERROR)
+        self.clock = VirtualClock(START)
+        self._users_host = Host("a")
+        self.scheduler = Scheduler(":memory:", config=CONFIG, _wiring=Wiring(self.clock, self._users_host))
+        self.scheduler._check_targets = lambda targets: None
+        self.store = self.scheduler._store
+
+    def play(self, seed, script=None, *, crash_at=None):
+        """Gives the oracle, with all that it saw. `crash_at` counts the transactions that change something."""
+        self.random, self.crash_at, self.boundaries = random.Random(seed), crash_at, 0
+        self.stormy, self._since_time_passed = script is None, 0
+        self.clock._set(START)
+        self._users_host.alive.clear()
+        self.hosts, self.processes, self.errors = [self._users_host, Host("b")], [], []
+        self.oracle = Oracle(self)
+        self.user = User(self)
+        with self.store._database.transaction(write=True) as connection:
+            for table in metadata.tables.values():
+                connection.execute(table.delete())
+            self._connection = connection.connection.dbapi_connection
+        ids = random.Random(seed)
+        with ExitStack() as stack:
+            stack.enter_context(mock.patch("wakeful.model.ids.token_hex", lambda size: ids.randbytes(size).hex()))
+            log = logging.getLogger("wakeful")
+            stack.enter_context(mock.patch.multiple(log, handlers=[self], propagate=False))
+            stack.callback(lambda: [process.bury() for process in self.processes])
+            try:
+                (script or World._storm)(self)
+                self._calm()
+                self.oracle.judge()
+                if self.errors:
+                    raise Violation(f"an engine met a fault of its own making: {self.errors[0]}")
+            except Violation as violation:
+                raise Violation(f"{violation}\nReplay it with: scripts/simulate --first {seed} --count 1") from None
+        return self.oracle
+
+    def changes(self):
+        return self._connection.total_changes
+
+    def emit(self, record):
+        if "simulated" not in record.getMessage() and record.event != "run.unrecorded":
+            self.errors.append(record.getMessage())
+
+    def start_engine(self, host=None):
+        self.processes.append(EngineProcess(self, host or self.random.choice(self.hosts)))
+        return self.processes[-1]
+
+    def living(self):
+        return [process for process in self.processes if process.alive]
+
+    def pass_time(self, seconds, until=lambda: False):
+        left = timedelta(seconds=seconds)
+        while True:
+            waits = [process.step() for process in self.living()]
+            if any(process.has_work() for process in self.living()):
+                continue
+            if not left or until():
+                return
+            leap = min([left, *filter(None, waits)])
+            left -= leap
+            self._since_time_passed = 0
+            self.clock._now += leap
+            self.oracle.note_time()
+            for process in self.living():
+                process.loop.elapsed += leap
+
+    def at_boundary(self, process, *, matters):
+        """Just after a transaction, and so before the next. `matters`: it changed something."""
+        self.boundaries += matters
+        self._since_time_passed += 1
+        if self._since_time_passed > SPINNING:
+            self.errors.append("it spins without sleeping")
+            process.kill()
+        if matters and self._connection.execute(UNOWNED).fetchone():
+            self.errors.append("a run is running under a generation that has ended")
+        if matters and self.boundaries == self.crash_at:
+            process.kill()
+        elif self.stormy:
+            dice = self.random.random()
+            if dice < 0.002:
+                process.kill()
+            elif dice < 0.006:
+                process.freeze(self.random.choice([3, 45]))
+            elif dice < 0.011:
+                self.user.act()
+
+    def _storm(self):
+        dice = self.random
+        for _ in range(dice.randint(1, 2)):
+            self.start_engine()
+        for _ in range(dice.randint(3, 4)):
+            self.user.add()
+        for _ in range(dice.randint(5, 9)):
+            self.pass_time(dice.uniform(0, 28))
+            victim = dice.choice(self.living()) if self.living() else None
+            match dice.choice(["user"] * 4 + ["start", "kill", "freeze", "freeze", "stop", "restart", "jump", "jump"]):
+                case "user":
+                    self.user.act()
+                case "jump":
+                    self.clock._now += timedelta(seconds=dice.choice([-40, -7, 9, 100, 4000]))
+                    self.oracle.note_time()
+                case "kill" if victim:
+                    victim.kill()
+                case "freeze" if victim:
+                    victim.freeze(dice.choice([5, 50]))
+                case "stop" if victim:
+                    victim.order(victim.engine.stop)
+                case "restart" if victim:
+                    victim.order(victim.engine.restart)
+            if len([p for p in self.living() if not p.frozen]) < dice.choice([1, 1, 2]):
+                self.start_engine()
+
+    def _calm(self):
+        """Nothing more goes wrong and nothing more falls due, so everything must come to an end."""
+        self.stormy = False
+        self.user.wind_up()
+
+        def is_over():
+            with self.store.read() as tx:
+                busy = any(tx.runs.count_open().values()) or tx.deliveries.count("pending")
+                return (
+                    not busy
+                    and not tx.jobs.count_due("default", tx.now)
+                    and not any(p.is_busy() for p in self.living())
+                )
+
+        for _ in range(240):
+            if not self.living():
+                self.start_engine()
+            self.pass_time(15)
+            if is_over():
+                return
