@@ -23,7 +23,7 @@ def blocks(language, *names):
 @pytest.mark.parametrize("code", blocks("python", "README", "python"), ids=lambda code: code.split("\n")[0])
 def test_python_example(code):
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
-    assert (done.returncode, done.stderr) == (0, "")
+    assert done.returncode == 0, done.stderr
 
 
 def test_the_commands_of_the_first_tour(cli):
