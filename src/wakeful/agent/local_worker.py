@@ -43,7 +43,7 @@ class Worker:
                 # Quantising trebles the speed.
                 self._runner = Runner(which, in_situ_quant="Q8_0", token_source="none")
             except ValueError as error:
-                raise Missing(f"it cannot be loaded ({error}). Name a chat model with safetensors weights.") from error
+                raise Missing(f"it cannot be loaded ({_gist(error)}). Name a chat model in safetensors.") from error
         return {}
 
     def chat(self, messages: list[dict[str, str]]) -> dict[str, Any]:
@@ -94,8 +94,7 @@ class Worker:
             )
             if refused or (isinstance(error, ValueError) and not isinstance(error, OSError)):
                 raise Missing("the model hub has no such model, or it is gated. Check its name.") from error
-            cause = str(error).partition("\n")[0]
-            raise Missing(f"it cannot be downloaded ({cause}). Check the network.", passing=True) from error
+            raise Missing(f"it cannot be downloaded ({_gist(error)}). Check the network.", passing=True) from error
 
     def _progress(self, size: int) -> Any:
         from tqdm import tqdm  # type: ignore[import-untyped]
@@ -114,6 +113,11 @@ class Worker:
                     note(f"  {self.n / 1e6:.0f} of {size / 1e6:.0f} MB")
 
         return Progress
+
+
+def _gist(error: Exception) -> str:
+    """The runtime adds a backtrace to its messages."""
+    return str(error).partition("\n")[0]
 
 
 def _is_whole(folder: Path) -> bool:
@@ -148,7 +152,7 @@ def main() -> None:
         except Missing as error:
             reply({"error": str(error), "reason": "preflight", "passing": error.passing})
         except Exception as error:
-            reply({"error": str(error), "reason": "provider", "passing": False})
+            reply({"error": _gist(error), "reason": "provider", "passing": False})
 
 
 if __name__ == "__main__":

@@ -31,7 +31,7 @@ class Pinger(Service):
         if (left := settings.monitor.every.total_seconds() - (elapsed - self._pinged_at)) > 0.001:
             return timedelta(seconds=left)
         # An idle engine might otherwise not know that it has lost the store.
-        await self._parts.write(lambda tx: None)
+        await self._parts.offload(self._parts.store.try_writing)
         if not self._is_healthy():
             return LOOK_AGAIN
         before, self._last_error, self._pinged_at = self._last_error, None, elapsed

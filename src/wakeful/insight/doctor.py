@@ -76,8 +76,7 @@ def examine(location: str) -> Iterator[Check]:
 
 def _store(store: Store) -> Iterator[Check]:
     store.check()
-    with store.write() as tx:
-        tx.cooldowns.end("")
+    store.try_writing()
     yield Check("store", "ok", f"{store.location} is whole and writable")
     if (path := Path(store.location)).exists():
         if stat.S_IMODE(path.stat().st_mode) & 0o077:

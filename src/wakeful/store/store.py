@@ -7,7 +7,7 @@ from pathlib import Path
 from sqlalchemy import Connection
 
 from wakeful.errors import InvalidInput, StoreError
-from wakeful.store.cooldowns import Cooldowns
+from wakeful.store.cooldowns import Cooldown, Cooldowns
 from wakeful.store.deliveries import Deliveries
 from wakeful.store.generations import Generations
 from wakeful.store.jobs import Jobs
@@ -76,6 +76,12 @@ class Store:
     def check(self) -> None:
         """Reads all of the store in search of damage."""
         self._database.check()
+
+    def try_writing(self) -> None:
+        """Commits a change that leaves nothing behind. An empty transaction would succeed on a full disk."""
+        with self.write() as transaction:
+            transaction.cooldowns.begin(Cooldown("", "", transaction.now))
+            transaction.cooldowns.end("")
 
     def backup(self, target: Path, *, replace: bool) -> None:
         if target.is_dir():
