@@ -112,7 +112,9 @@ class SQLite:
     def _connect(self) -> sqlite3.Connection:
         # With mode=rw, a store that was deleted meanwhile is an error and not a new, empty file.
         address = f"{self._path.as_uri()}?mode=rw" if self._path else ":memory:"
-        connection = sqlite3.connect(address, BUSY_SECONDS, isolation_level=None, check_same_thread=False, uri=True)
+        connection = sqlite3.connect(
+            address, timeout=BUSY_SECONDS, isolation_level=None, check_same_thread=False, uri=True
+        )
         try:
             connection.text_factory = partial(str, encoding="utf-8", errors="replace")
             connection.execute("PRAGMA synchronous=FULL")
