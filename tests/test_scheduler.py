@@ -7,7 +7,21 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from support.waiting import ended, until
-from wakeful import At, Call, Command, Cron, Every, InvalidInput, Job, JobExists, NotFound, Prompt, Reminder, Scheduler
+from wakeful import (
+    At,
+    Call,
+    Command,
+    Cron,
+    Every,
+    InvalidInput,
+    Job,
+    JobExists,
+    NotFound,
+    Prompt,
+    Reminder,
+    Scheduler,
+    StoreError,
+)
 from wakeful.model.definition import decode, encode
 
 HOURLY = Every("1h", tz="UTC")
@@ -178,3 +192,10 @@ def test_managing_jobs_loads_nothing_heavy(scheduler):
     loaded = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=True).stdout.split()
     assert "sqlalchemy" in loaded
     assert not {"pydantic_ai", "alembic", "apprise", "httpx2", "psutil"} & set(loaded)
+
+
+def test_a_store_in_memory_says_so_once_it_is_closed():
+    with Scheduler(":memory:") as scheduler:
+        assert scheduler.jobs() == []
+    with pytest.raises(StoreError, match="has been closed"):
+        scheduler.jobs()

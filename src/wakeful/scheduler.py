@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from wakeful.channels import check_target
 from wakeful.errors import InvalidInput, StoreError, quoted
-from wakeful.insight.status import Overview, is_served, overview
+from wakeful.insight.status import Overview, engine_troubles, overview
 from wakeful.ledger import jobs, outbox, runs
 from wakeful.ledger.batches import batches
 from wakeful.ledger.follow import WORTH_WAITING, delivered, ended, endings, log_entries
@@ -37,9 +37,8 @@ from wakeful.model.job import Job
 from wakeful.model.record import DEFAULT_QUEUE, PRIVATE, JobRecord, JobState
 from wakeful.model.run import OPEN, LogEntry, Run, Status
 from wakeful.model.settings import with_concurrency
-from wakeful.model.target import NOWHERE, read_targets
+from wakeful.model.target import NOWHERE, normal_target
 from wakeful.rules.alerts import alert_targets, answer_targets
-from wakeful.schedules.zones import utc
 from wakeful.store import Store
 from wakeful.system.clock import Clock
 from wakeful.system.machine import Machine
@@ -123,13 +122,13 @@ class Scheduler:
     def pause(self, job: JobKey) -> JobRecord:
         """Nothing scheduled starts until it is resumed. A run under way goes on."""
         with self._store.write() as tx:
-            jobs.pause(tx, [record := jobs.not_ended(lock_job(tx, job))])
+            jobs.pause(tx, [record := jobs.not_over(tx, lock_job(tx, job))])
         return record
 
     def resume(self, job: JobKey) -> JobRecord:
         """Goes on from now. The time it was paused is not caught up."""
         with self._store.write() as tx:
-            jobs.resume(tx, [record := jobs.not_ended(lock_job(tx, job))])
+            jobs.resume(tx, [record := jobs.not_over(tx, lock_job(tx, job))])
         return record
 
     def rewind(self, job: JobKey) -> JobRecord:
@@ -140,7 +139,8 @@ class Scheduler:
 
     def pause_all(self) -> list[JobRecord]:
         with self._store.write() as tx:
-            return jobs.for_each(tx, tx.jobs.ids(state=JobState.ACTIVE), jobs.pause)
+            ids = {*tx.jobs.ids(state=JobState.ACTIVE), *tx.runs.jobs_with_open_runs()}
+            return jobs.for_each(tx, sorted(ids), jobs.pause)
 
     def resume_all(self) -> list[JobRecord]:
         with self._store.write() as tx:
@@ -212,12 +212,13 @@ class Scheduler:
         with self._store.read() as tx:
             return tx.deliveries.newest(*history_filter(tx, job, limit, status, DeliveryStatus))
 
-    def redeliver(self, *deliveries: DeliveryKey, wait: bool = False) -> list[Delivery]:
-        """Sends stored messages again, under the same ids. With `wait`, this process tries them now."""
+    def redeliver(self, *deliveries: DeliveryKey, to: str | None = None, wait: bool = False) -> list[Delivery]:
+        """Sends stored messages again under the same ids, or `to` another target. With `wait`, from this process."""
+        target = None if to is None else self._one_target(to)
         with self._own_engine() if wait else nullcontext() as own, self._store.write() as tx:
             ids = [find_delivery(tx, delivery).id for delivery in deliveries]
             for id in ids:
-                outbox.redeliver(tx, find_delivery(tx, id), own.parts.queue if own else DEFAULT_QUEUE)
+                outbox.redeliver(tx, find_delivery(tx, id), own.parts.queue if own else DEFAULT_QUEUE, target)
         with self._store.read() as tx:
             return [find_delivery(tx, id) for id in ids]
 
@@ -225,8 +226,7 @@ class Scheduler:
         """Sends a test message now, past the outbox, and raises unless the receiver confirms it."""
         from wakeful.engine.sending import open_target, send_test
 
-        (target,) = read_targets(target)
-        check_target(target, self._settings)
+        target = self._one_target(target)
         send_test(self._wiring.open_target or open_target, target, self._settings, self._store.clock.now())
 
     # How things stand
@@ -235,12 +235,12 @@ class Scheduler:
         with self._store.read() as tx:
             return overview(tx, self._machine)
 
-    def why(self, job: JobKey, *, at: datetime | None = None) -> "Explanation":
+    def why(self, job: JobKey, *, at: datetime | str | None = None) -> "Explanation":
         """What happened to the last occurrence, or the one `at` a time, and what holds up the next."""
         from wakeful.insight.why import explain
 
         with self._store.read() as tx:
-            return explain(tx, find_job(tx, job, or_removed=True), self._machine, at and utc(at))
+            return explain(tx, find_job(tx, job, or_removed=True), self._machine, self._settings, at)
 
     def backup(self, file: str | os.PathLike[str], *, replace: bool = False) -> None:
         """Writes a consistent copy of the store, even while engines use it."""
@@ -285,9 +285,9 @@ class Scheduler:
 
     # For the command line
 
-    def _is_served(self) -> bool:
+    def _engine_troubles(self) -> list[str]:
         with self._store.read() as tx:
-            return is_served(tx, self._machine)
+            return engine_troubles(tx, self._machine, self._settings)
 
     @contextmanager
     def _looping(self, job: Job) -> Iterator[Iterator[Run]]:
@@ -332,7 +332,14 @@ class Scheduler:
     def _check_targets(self, targets: Iterable[str]) -> None:
         for target in dict.fromkeys(targets):
             if target != NOWHERE:
-                check_target(target, self._settings)
+                self._one_target(target)
+
+    def _one_target(self, given: str) -> str:
+        target = normal_target(given)
+        check_target(target, self._settings)
+        if target.startswith("file:") and self._store.is_own_file(Path(target.removeprefix("file:"))):
+            raise InvalidInput(f"{target} is the store itself: give another file")
+        return target
 
     def _parts(self, queue: str, limits: Mapping[str, int | None]) -> "Parts":
         from wakeful.engine.parts import Parts

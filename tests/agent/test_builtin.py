@@ -3,11 +3,12 @@ import socket
 from pathlib import Path
 
 import pytest
+from pydantic_ai.models import known_model_names
 
 from support.model_server import HANG, Refusal
 from support.waiting import ended, until
 from wakeful import At, Job, Prompt, Scheduler, Usage
-from wakeful.agent.routes import DEFAULT_MODEL, models_for
+from wakeful.agent.routes import DEFAULT_MODEL, misspelt_provider, models_for
 from wakeful.model.settings import AgentProfile
 
 
@@ -24,7 +25,10 @@ def ask(provider, monkeypatch):
             record = scheduler.add(
                 Job("digest", At("in 1h", tz="Asia/Tokyo"), prompt or Prompt("How is it?"), **job or {}), replace=True
             )
-            run = scheduler.run(record, wait=True)
+            with scheduler.running():
+                queued = scheduler.run(record)
+                until(lambda: scheduler.get_run(queued).finished_at)
+            run = scheduler.get_run(queued)
             ask.log = list(scheduler.logs(run))
             ask.retries = scheduler.runs(status="queued")
             scheduler.cancel_all()
@@ -189,3 +193,12 @@ def test_a_request_that_hangs_can_be_cancelled(scheduler, provider, monkeypatch)
         scheduler.cancel_all()
         (run,) = ended(scheduler, "j")
     assert (run.status, run.error) == ("cancelled", None)
+
+
+def test_an_answer_that_was_cut_off_says_so(ask, provider):
+    provider.finish_reason = "length"
+    assert ask().output == "All is well.\n\n[Cut off by the model's limit of output.]"
+
+
+def test_no_provider_that_pydantic_ai_knows_is_taken_for_a_slip():
+    assert {misspelt_provider(model) for model in {m.partition(":")[0] + ":m" for m in known_model_names()}} == {None}

@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 
 from support.model_server import Refusal
-from support.waiting import until
-from wakeful import At, Job, Reminder
+from support.waiting import ended, until
+from wakeful import At, Job, Reminder, Scheduler
 from wakeful.cli.app import app
 
 CASES = json.loads((Path(__file__).parents[1] / "schedules" / "cases.json").read_text())
@@ -258,3 +258,40 @@ def test_the_shell_completes_job_names(cli, monkeypatch):
     }.items():
         monkeypatch.setenv(name, value)
     assert cli().out == "digest\n"
+
+
+def test_an_engine_with_an_old_config_is_pointed_out_until_it_reloads(cli, home):
+    with Scheduler() as engine, engine.running(concurrency=2):
+        (home / "config.toml").write_text("[agents.new]\nmodel = 'test'")
+        assert "kill -HUP" in cli("add", "j", "--every", "1h", "--prompt", "p", "--agent", "new").err
+        assert ["kill -HUP" in cli(*command).out for command in (["why", "j"], ["doctor"])] == [True, True]
+        engine.reload()
+        until(lambda: cli("status").err == "")
+
+
+def test_things_can_be_stopped_while_the_config_is_broken(cli, home):
+    cli("add", "j", "--every", "1h", *REMIND), cli("run", "j")
+    (home / "config.toml").write_text("[engin]")
+    assert "engin" in cli("list", code=2).err
+    assert [len(cli(verb, "--all", "--json").json) for verb in ("pause", "cancel")] == [1, 1]
+
+
+@pytest.mark.parametrize(("zone", "stored"), [(":Asia/Tokyo", "Asia/Tokyo"), ("UTC0", "UTC"), ("CET-1CEST", None)])
+def test_the_machines_zone_is_taken_from_tz_or_asked_for(cli, monkeypatch, zone, stored):
+    monkeypatch.setenv("TZ", zone)
+    added = cli("add", "j", "--cron", "@daily", *REMIND, "--json", code=0 if stored else 2)
+    assert added.json["schedule"]["tz"] == stored if stored else "set TZ" in added.err
+
+
+def test_add_points_out_a_likely_slip(cli):
+    added = cli("add", "j", "--every", "1h", "--prompt", "p", "--model", "antropic:m")
+    assert ('Did you mean "anthropic"?' in added.err, "no --deliver target" in added.out) == (True, True)
+    assert "the store itself" in cli("edit", "j", "--deliver", "file:home/wakeful.db", code=2).err
+
+
+def test_a_one_shot_that_failed_with_nobody_to_tell_still_shows(cli, scheduler):
+    cli("add", "j", "--at", "now", "--command", "exit 1")
+    with scheduler.running():
+        ended(scheduler, "j")
+    assert cli("status", "--json").json["failing"] == {"j": 1}
+    assert "has ended with a failure" in cli("doctor").out

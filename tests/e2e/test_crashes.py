@@ -5,6 +5,7 @@ import subprocess
 import sys
 from collections import Counter
 
+import psutil
 import pytest
 
 from support.receivers import WebhookReceiver
@@ -189,3 +190,20 @@ def test_the_job_of_a_loop_that_was_killed_goes_with_it(scheduler, start, serve,
     loop.kill()
     until(lambda: scheduler.jobs(all=True) == [])
     assert engine.events("run.started") == []
+
+
+def test_an_application_that_execs_itself_leaves_nothing_running(scheduler, serve):
+    program = """
+import time
+from wakeful import *
+with Scheduler().running() as scheduler:
+    scheduler.add(Job("j", At("now"), Call("os:execv", args=["/bin/sleep", ["sleep", "600"]])))
+    time.sleep(600)
+"""
+    with subprocess.Popen([sys.executable, "-c", program]) as application:
+        try:
+            until(lambda: psutil.Process(application.pid).name() == "sleep")
+            serve()
+            assert ended(scheduler, "j")[0].status == "interrupted"
+        finally:
+            application.kill()

@@ -312,3 +312,14 @@ def test_redeliver_sends_again_under_the_same_id_and_does_not_wait_out_a_back_of
         box.scheduler.redeliver(delivery.id[:6])
         box.advance()
     assert [(m.id, m.text) for m in box.receiver.messages] == [(delivery.id, "again")] * 2
+
+
+def test_a_delivery_can_be_turned_to_another_target_and_its_line_goes_on(post):
+    box = post("a", "b")
+    box.receiver.down.add("ops")
+    box.scheduler.add(Job("j", Every("1m"), Prompt("p"), deliver="ops", times=2))
+    box.advance(minutes=30)
+    box.receiver.down.clear()
+    box.scheduler.redeliver(box.scheduler.deliveries()[-1], to="boss")
+    box.advance()
+    assert (texts(box, "boss"), texts(box)) == (["a"], ["b"])

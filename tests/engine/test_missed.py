@@ -164,3 +164,24 @@ def test_after_a_clock_fault_the_user_can_rewind(sandbox):
     box.advance(hours=1)
     start = datetime(2030, 1, 1, tzinfo=UTC)
     assert [turn.at - start for turn in box.agent.turns] == [timedelta(hours=2.5), timedelta(hours=3)]
+
+
+def test_the_backlog_of_a_job_that_can_never_catch_up_is_bounded(sandbox):
+    box = sandbox(commands=FakeAgent(takes="9m"))
+    box.scheduler.add(Job("j", Every("1m"), Command("c"), missed="all"))
+    box.stay_down(minutes=3)
+    box.advance(hours=5)
+    assert len(box.scheduler.runs(status="queued")) == 200
+
+
+def test_a_pause_holds_a_one_shot_that_waits_for_its_turn(sandbox):
+    box = sandbox()
+    box.scheduler.add(Job("j", At("in 1m"), Prompt("p")))
+    box.stay_down(hours=1)
+    box.advance(seconds=30)
+    assert len(box.scheduler.pause_all()) == 1
+    box.advance(hours=1)
+    assert (box.agent.turns, [finding.code for finding in box.scheduler.why("j").next]) == ([], ["held", "paused"])
+    box.scheduler.resume("j")
+    box.advance(minutes=5)
+    assert (box.history("j"), box.scheduler.get("j").reason) == ([("ok", 1)], "done")

@@ -3,6 +3,7 @@ import asyncio
 import pytest
 
 from wakeful import At, Every, Job, Prompt, Reminder, WakefulError
+from wakeful.ledger import finish
 from wakeful.testing import FakeAgent
 
 
@@ -162,3 +163,22 @@ def test_a_restart_in_place_cancels_the_old_generations_runs_and_goes_on(sandbox
     assert story(box) == [("cancelled", "restart", 1), OK]
     (new,) = generations()
     assert new != old
+
+
+def test_a_result_that_cannot_be_stored_holds_up_no_other(sandbox, monkeypatch, caplog):
+    post_answer = finish.post_answer
+
+    def faulty(tx, record, *rest):
+        assert record.name != "bad"
+        post_answer(tx, record, *rest)
+
+    box = sandbox()
+    box.scheduler.add_many(Job(name, At("in 1m"), Reminder("r")) for name in ("bad", "good", "fine"))
+    with monkeypatch.context() as patch:
+        patch.setattr(finish, "post_answer", faulty)
+        box.advance(minutes=1)
+    assert [story(box, name) for name in ("bad", "good", "fine")] == [[RUNNING], [OK], [OK]]
+    box.advance(minutes=2)
+    assert story(box, "bad") == [OK]
+    assert [record.facts["job"] for record in caplog.records] == ["bad"]
+    caplog.clear()

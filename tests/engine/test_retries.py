@@ -3,7 +3,7 @@ from itertools import pairwise
 
 import pytest
 
-from wakeful import At, Every, Job, Prompt
+from wakeful import At, Command, Every, Job, Prompt
 from wakeful.model.context import RunFailed
 from wakeful.testing import FakeAgent
 
@@ -77,3 +77,20 @@ def test_a_waiting_retry_does_not_outlive_a_pause_or_a_removal(sandbox, order, s
     getattr(box.scheduler, order)("j")
     box.advance(hours=1)
     assert box.history("j") == [("failed", 1), (status, 1)]
+
+
+def test_f34_failures_count_and_are_told_even_where_each_retry_loses_its_place(sandbox):
+    box = sandbox(agent=FakeAgent(ValueError("no")))
+    box.scheduler.add(Job("j", Every("1h"), Prompt("p"), retries=3, pause_after=4, deliver="file:out"))
+    for _ in range(8):
+        box.stay_down(hours=1)
+        box.advance(seconds=1)
+    assert {turn.attempt for turn in box.agent.turns} == {1}
+    assert box.scheduler.get("j").reason == "failures"
+    assert ["paused" in message.text for message in box.receiver.messages] == [False, True]
+
+
+def test_a_run_that_is_waited_for_leaves_no_retry_behind(scheduler):
+    scheduler.add(Job("j", Every("1h"), Command("exit 1"), retries=3, deliver="file:out", deliver_on="failure"))
+    run = scheduler.run("j", wait=True)
+    assert (scheduler.runs(), [delivery.status for delivery in run.deliveries]) == ([run], ["sent"])

@@ -1,12 +1,15 @@
 """The engine on the real clock and a real file, which is then locked, filled or made read-only."""
 
 import sqlite3
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
+from datetime import timedelta
 
 import pytest
+from sqlalchemy import event
 
 from support.waiting import ended, lines_of, until
-from wakeful import At, Command, Job, Reminder, Scheduler, StoreError
+from wakeful import At, Call, Command, Every, Job, Reminder, Scheduler, StoreError
+from wakeful.engine import engine
 from wakeful.store import sqlite
 
 
@@ -15,7 +18,7 @@ def events(caplog, name):
 
 
 @contextmanager
-def locked(scheduler, monkeypatch):
+def locked(scheduler):
     with closing(sqlite3.connect(scheduler._store.location, isolation_level=None)) as other:
         other.execute("BEGIN IMMEDIATE")
         yield
@@ -25,20 +28,14 @@ def with_pragma(pragma):
     """Root ignores permissions and a test cannot fill the disk, so SQLite itself is told to refuse."""
 
     @contextmanager
-    def fault(scheduler, monkeypatch):
-        database = scheduler._store._database
-        with monkeypatch.context() as patch:
-            connect = sqlite3.connect
+    def fault(scheduler):
+        def limit(connection, *_):
+            connection.execute(pragma)
 
-            def limited(*args, **options):
-                connection = connect(*args, **options)
-                connection.execute(pragma)
-                return connection
-
-            patch.setattr(sqlite3, "connect", limited)
-            with database._turn:
-                database._engine.dispose()
-            yield
+        pool = scheduler._store._database._engine
+        event.listen(pool, "checkout", limit)
+        yield
+        event.remove(pool, "checkout", limit)
 
     return fault
 
@@ -58,7 +55,7 @@ def test_a_result_is_kept_until_the_store_can_take_it(tmp_path, monkeypatch, cap
     with Scheduler(tmp_path / "jobs.db") as scheduler, scheduler.running():
         scheduler.add(Job("j", At("now"), Command(script)))
         until(lambda: lines_of(tmp_path / "started"))
-        with fault(scheduler, monkeypatch):
+        with fault(scheduler):
             (tmp_path / "go").touch()
             until(lambda: lines_of(tmp_path / "done"))
             until(
@@ -72,7 +69,10 @@ def test_a_result_is_kept_until_the_store_can_take_it(tmp_path, monkeypatch, cap
         (run,) = ended(scheduler, "j")
         assert (run.status, run.output.split()[-1]) == ("ok", "20000")
         assert "".join(entry.text for entry in scheduler.logs(run)) == run.output
-        scheduler.add(Job("after", At("now"), Reminder("r")))
+        # A connection that met the fault may fail once more before it is replaced.
+        with suppress(StoreError):
+            scheduler.add(after := Job("after", Every("1h", now=True), Reminder("r")))
+        scheduler.add(after)
         assert ended(scheduler, "after")[0].status == "ok"
     assert len(lines_of(tmp_path / "started")) == 1
     assert events(caplog, "engine.recovered")
@@ -87,3 +87,17 @@ def test_an_engine_that_starts_on_a_locked_store_waits_for_it(tmp_path, monkeypa
             until(lambda: events(caplog, "store.unavailable"))
             other.rollback()
             assert ended(scheduler, "j")[0].status == "ok"
+
+
+def test_an_engine_that_could_not_sign_off_is_reaped_though_its_process_lives(tmp_path, monkeypatch):
+    monkeypatch.setattr(sqlite, "BUSY_SECONDS", 0.5)
+    monkeypatch.setattr(engine, "LAST_TRIES", timedelta())
+    with Scheduler("jobs.db", config={"engine": {"settle": "0s", "shutdown": "0s"}}) as scheduler:
+        scheduler.add(Job("j", At("now"), Call("asyncio:sleep", args=[600])))
+        with ExitStack() as lock, scheduler.running():
+            until(lambda: scheduler.runs(status="running"))
+            lock.enter_context(locked(scheduler))
+        assert ([run.status for run in scheduler.runs()], scheduler.status().alive) == (["running"], False)
+        with scheduler.running():
+            assert ended(scheduler, "j")[0].status == "interrupted"
+    assert not list(tmp_path.glob("*-engine-*"))

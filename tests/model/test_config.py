@@ -77,3 +77,16 @@ def test_another_encoding_is_named(home):
 )
 def test_a_target_is_shown_without_its_secret(target, shown):
     assert redacted(target) == shown
+
+
+def test_a_relative_path_is_beside_the_config_wherever_the_process_runs(home):
+    text = """
+    agents.a.workspace = "work"
+    channels = { log = { url = "file:log.md" }, chat = { url = { file = "url" }, secret = { file = "~/key" } } }
+    delivery.default = "file:all.md"
+    """
+    (home / "config.toml").write_text(text)
+    settings = load_settings(None)
+    log, chat = settings.channels.values()
+    assert (log.url, settings.delivery.default) == (f"file:{home}/log.md", (f"file:{home}/all.md",))
+    assert (settings.agent("a").workspace, chat.url.file, chat.secret.file) == (f"{home}/work", f"{home}/url", "~/key")

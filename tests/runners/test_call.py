@@ -4,7 +4,7 @@ import pytest
 
 from support import work
 from support.waiting import ended, until
-from wakeful import At, Call, Job, Usage, WakefulError, current_run
+from wakeful import At, Call, Job, Scheduler, Usage, WakefulError, current_run
 
 
 def run(scheduler, call, **options):
@@ -72,3 +72,13 @@ def test_what_ignores_its_timeout_is_abandoned(scheduler, function):
         work.released.set()
     assert done.status == "timed_out"
     assert "abandoned" in done.error
+
+
+@pytest.mark.parametrize(("function", "status"), [(work.unaware, "ok"), (work.obedient, "interrupted")])
+def test_a_thread_that_ends_during_a_shutdown_is_done_unless_it_heeded_the_flag(function, status):
+    with Scheduler(config={"engine": {"shutdown": "0s"}}) as scheduler:
+        scheduler.add(Job("j", At("now"), Call(function)))
+        with scheduler.running():
+            until(lambda: [entry for run in scheduler.runs("j") for entry in scheduler.logs(run)])
+        (done,) = scheduler.runs("j")
+    assert (done.status, bool(done.output)) == (status, True)

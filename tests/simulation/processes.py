@@ -1,6 +1,7 @@
 """An engine as a process would hold it: with a loop of its own, which can be frozen or killed at any point."""
 
 import asyncio
+from contextlib import nullcontext
 from datetime import timedelta
 
 from simulation.outside import Receiver, Work
@@ -15,8 +16,11 @@ class Host(Machine):
     def __init__(self, name, alive=None, process=None):
         self.name, self.alive, self._process = name, set() if alive is None else alive, process
 
-    def own_process(self):
-        return self._process
+    def presence(self, lock):
+        return nullcontext(self._process)
+
+    def forget(self, process):
+        pass
 
     def is_alive(self, process):
         return process in self.alive

@@ -1,4 +1,5 @@
 import os
+import re
 import subprocess
 import sys
 from contextlib import closing
@@ -46,30 +47,56 @@ def test_the_promises_hold_through_a_crash_after_each_transaction(world, success
         assert any(process.killed for process in world.processes)
 
 
+def wakes_up_reaped(world):
+    """Random histories seldom have work waiting just as such an engine wakes."""
+    world.user.add(Job("j", Every("1h"), Reminder("r")))
+    sleeper, reaper = (world.start_engine(host) for host in world.hosts)
+    world.pass_time(1)
+    sleeper.freeze(50)
+    world.pass_time(45)
+    reaper.kill()
+    world.scheduler.run("j")
+    world.pass_time(10)
+
+
+def test_an_engine_that_wakes_up_reaped_claims_nothing_under_its_old_generation(world, monkeypatch):
+    assert len(world.play(1, wakes_up_reaped).starts) == 1
+    monkeypatch.setattr(Generations, "hold", lambda self, id: True)
+    with pytest.raises(Violation, match="generation that has ended"):
+        world.play(1, wakes_up_reaped)
+
+
 @pytest.mark.parametrize(
     ("owner", "name", "stand_in", "complaint"),
     [
-        (finish, "_may_end", lambda tx, run, report: True, "promise 2"),
-        (Generations, "hold", lambda self, id: True, "generation that has ended"),
-        (Jobs, "lock_unchanged", lambda self, records: {record.id for record in records}, "UNIQUE constraint failed"),
-        (Deliveries, "release", lambda self, generation, keep=(): None, "promise 3"),
+        (finish, "_may_end", lambda tx, run, report: True, "promise 2: no rule asked for this repeat"),
+        (Jobs, "lock_unchanged", lambda self, records: {record.id for record in records}, "promise 2|UNIQUE"),
+        (Deliveries, "release", lambda self, generation, keep=(): None, "promise 3: a delivery never ended"),
     ],
-    ids=["the fence on results", "the fence on claims", "the compare-and-set", "the release of a dead engine's sends"],
+    ids=["the fence", "the compare-and-set", "the release of a dead engine's sends"],
 )
 def test_it_notices_when_a_safeguard_is_taken_out(world, monkeypatch, owner, name, stand_in, complaint):
     monkeypatch.setattr(owner, name, stand_in)
-    with pytest.raises(Violation, match=complaint) as caught:  # noqa: PT012
-        for seed in range(300):
-            world.play(seed)
-    assert f"scripts/simulate --first {seed} --count 1" in str(caught.value)
+    assert_some_history_shows(world, complaint)
 
 
 def test_with_neither_the_compare_and_set_nor_its_backstop_an_occurrence_has_two_rows(world, monkeypatch):
     monkeypatch.setattr(Jobs, "lock_unchanged", lambda self, records: {record.id for record in records})
     with world.store._database.transaction(write=True) as connection:
         connection.exec_driver_sql("DROP INDEX runs_once")
-    with pytest.raises(Violation, match="promise 2"):
-        [world.play(seed) for seed in range(300)]
+    assert_some_history_shows(world, "promise 2: an occurrence has two rows")
+
+
+def assert_some_history_shows(world, complaint):
+    for seed in range(300):
+        try:
+            world.play(seed)
+        except Violation as violation:
+            said = str(violation)
+            assert f"scripts/simulate --first {seed} --count 1" in said
+            if re.search(complaint, said):
+                return
+    pytest.fail("no history showed it")
 
 
 def test_a_seed_replays_its_history_in_another_process():

@@ -50,8 +50,10 @@ class User:
         return self._change("edit" if changes else action, name, **changes)
 
     def wind_up(self):
-        """Moves each recurring schedule far off, which leaves the runs that are under way as they are."""
+        """Resumes each job and moves each recurring schedule far off, leaving the runs under way as they are."""
         for job in self._scheduler.jobs():
+            if job.state == "paused":
+                job = self._change("resume", job.name)
             if job.enabled and not isinstance(job.schedule, At):
                 self._change("edit", job.name, schedule=At("2100-01-01T00:00Z"))
 
@@ -60,6 +62,7 @@ class User:
         # It is refused where the job has ended, or where the clock has gone back past a one-shot's time.
         with suppress(WakefulError):
             self._oracle.after_change(getattr(self._scheduler, verb)(name, **changes))
+        return None if verb == "remove" else self._scheduler.get(name)
 
     def _schedule(self):
         dice = self._dice

@@ -145,3 +145,14 @@ def test_a_backup_overwrites_nothing_unasked_and_never_the_store(scheduler, tmp_
     assert (tmp_path / "notes").read_text() == "mine"
     scheduler.backup(tmp_path / "notes", replace=True)
     assert (tmp_path / "notes").read_bytes().startswith(b"SQLite")
+
+
+@pytest.mark.parametrize(("damage", "history"), [("occurrences = 0", 2), ("failures = 'x', runs = 'y'", 5)])
+def test_f16_a_job_with_bad_counters_stops_no_other(sandbox, tmp_path, damage, history):
+    box = sandbox(store=tmp_path / "jobs.db")
+    box.scheduler.add_many(Job(name, Every("1m"), Reminder("r")) for name in ("bad", "good", "fine"))
+    box.advance(minutes=2)
+    sql(tmp_path / "jobs.db", f"UPDATE jobs SET {damage} WHERE name = 'bad'")
+    box.advance(minutes=3)
+    assert [len(box.history(job)) for job in ("bad", "good", "fine")] == [history, 5, 5]
+    assert [box.scheduler.get(job).occurrences for job in ("good", "fine")] == [5, 5]

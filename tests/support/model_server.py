@@ -29,6 +29,7 @@ class ModelServer:
 
     def __init__(self):
         self.requests, self.replies, self.default = [], [], "All is well."
+        self.finish_reason = "stop"
         self._closing = threading.Event()
         outer = self
 
@@ -45,7 +46,7 @@ class ModelServer:
                     error = {"message": reply.message, "code": reply.code, "type": reply.code}
                     self.answer(reply.status, {"error": error}, reply.headers)
                 else:
-                    self.answer(200, _completion(request, reply), {})
+                    self.answer(200, _completion(request, reply, outer.finish_reason), {})
 
             def answer(self, status, body, headers):
                 data = json.dumps(body).encode()
@@ -72,7 +73,7 @@ class ModelServer:
         self._server.server_close()
 
 
-def _completion(request, text):
+def _completion(request, text, finish_reason):
     common = {"id": "reply-1", "model": request.body["model"]}
     usage = {"input_tokens": INPUT_TOKENS, "output_tokens": OUTPUT_TOKENS}
     if "/messages" in request.path:
@@ -88,6 +89,6 @@ def _completion(request, text):
         content = [{"type": "output_text", "text": text, "annotations": []}]
         output = [{"type": "message", "id": "m1", "role": "assistant", "status": "completed", "content": content}]
         return common | {"object": "response", "created_at": 1, "status": "completed", "output": output, "usage": usage}
-    choice = {"index": 0, "finish_reason": "stop", "message": {"role": "assistant", "content": text}}
+    choice = {"index": 0, "finish_reason": finish_reason, "message": {"role": "assistant", "content": text}}
     usage = {"prompt_tokens": INPUT_TOKENS, "completion_tokens": OUTPUT_TOKENS, "total_tokens": 18}
     return common | {"object": "chat.completion", "provider": "mock", "created": 1, "choices": [choice], "usage": usage}

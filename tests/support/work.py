@@ -43,6 +43,12 @@ def obedient():
     return "stopped as told"
 
 
+def unaware():
+    current_run().log("working")
+    current_run()._stop.wait()
+    return "all done"
+
+
 def deaf():
     released.wait()
 

@@ -33,6 +33,7 @@ pydantic_ai.BANNER_ENABLED = False
 
 # An empty answer is silence, and no reason to ask again.
 TEXT_OR_NOTHING: Any = str | None
+CUT_OFF = {"length": "the model's limit of output", "content_filter": "the provider's content filter"}
 
 
 class BuiltInAgent:
@@ -130,7 +131,10 @@ class BuiltInAgent:
         except AgentRunError as error:
             raise fault_of(error, model) from None
         assert turn.result is not None
-        return str(turn.result.output or "")
+        answer = str(turn.result.output or "")
+        # Whoever reads it must not take a part for the whole.
+        cut_by = CUT_OFF.get(turn.result.response.finish_reason or "")
+        return f"{answer}\n\n[Cut off by {cut_by}.]" if cut_by else answer
 
     async def _model(self, route: Route, secrets: set[str], note: Callable[[str], None] = print) -> Model:
         if route.provider == LOCAL:
@@ -172,8 +176,6 @@ def _record(response: ModelResponse, context: RunContext) -> None:
     context.report_usage(input_tokens=response.usage.input_tokens, output_tokens=response.usage.output_tokens)
     if response.text:
         context.log(response.text, kind="assistant")
-    if response.finish_reason == "length":
-        context.log("The answer was cut off at the model's limit of output.")
 
 
 def _without(secrets: set[str], text: str) -> str:

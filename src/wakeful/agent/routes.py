@@ -1,9 +1,12 @@
 """Which models a prompt may go to, and with which keys, in the order to try them."""
 
 import os
+import pkgutil
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from importlib.util import find_spec
 
+from wakeful.errors import did_you_mean, quoted
 from wakeful.model.actions import Prompt
 from wakeful.model.settings import AgentProfile, AuthProfile, Settings
 from wakeful.store.cooldowns import Cooldown
@@ -42,6 +45,16 @@ def routes_to(model: str, agent: AgentProfile, settings: Settings, cooling: Mapp
         yield Route(model)
     for name in sorted(names, key=lambda name: name in cooling):
         yield Route(model, name, settings.auth[name])
+
+
+def misspelt_provider(model: str | None) -> str | None:
+    """A guess from the names of pydantic-ai's modules, since importing it would take over a second."""
+    provider, package = _vendor(model or LOCAL).partition("/")[0], find_spec("pydantic_ai")
+    folders = [f"{folder}/providers" for folder in (package and package.submodule_search_locations) or ()]
+    known = {LOCAL, "test", *(module.name.replace("_", "-") for module in pkgutil.iter_modules(folders))}
+    if any(provider.startswith(name) for name in known):
+        return None
+    return f"there seems to be no provider {quoted(provider)}.{did_you_mean(provider, known)} `wakeful doctor` checks."
 
 
 def _vendor(name: str) -> str:

@@ -17,8 +17,7 @@ import typer
 
 from wakeful.cli.terminal import harmless, warn
 from wakeful.errors import InvalidInput, WakefulError
-from wakeful.insight.status import NO_ENGINE
-from wakeful.model.home import default_store
+from wakeful.model.home import default_store, load_settings
 from wakeful.scheduler import Scheduler
 from wakeful.system.clock import Clock
 
@@ -59,9 +58,18 @@ class Invocation:
             for line in lines():
                 typer.echo(line, self.out)
 
-    def warn_if_unserved(self) -> None:
-        if not self.scheduler._is_served():
-            warn(NO_ENGINE)
+    def warn_of_engines(self) -> None:
+        for trouble in self.scheduler._engine_troubles():
+            warn(trouble)
+
+    def despite_the_config(self) -> Scheduler:
+        """For stopping things, which must work even while the config is broken."""
+        try:
+            load_settings(None)
+        except InvalidInput as error:
+            warn(str(error))
+            self.scheduler = Scheduler(self.store, config={})
+        return self.scheduler
 
 
 def command(

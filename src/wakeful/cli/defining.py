@@ -7,12 +7,13 @@ from typing import Annotated, Any
 
 import typer
 
+from wakeful.agent.routes import misspelt_provider
 from wakeful.cli.app import Invocation, JobArgument, command
 from wakeful.cli.flags import ACTION, OPTIONS, SCHEDULE, flag, option_flags, read_options, take_action, take_schedule
-from wakeful.cli.terminal import harmless
+from wakeful.cli.terminal import harmless, warn
 from wakeful.cli.words import coming, state_of
 from wakeful.errors import InvalidInput, did_you_mean, quoted
-from wakeful.model.actions import ACTIONS
+from wakeful.model.actions import ACTIONS, FOR_PEOPLE, Prompt
 from wakeful.model.definition import with_changes
 from wakeful.model.job import Job
 from wakeful.model.record import JobRecord
@@ -96,14 +97,24 @@ def edit(
 
 
 def _report(call: Invocation, record: JobRecord, verb: str) -> None:
+    job = record.definition
+
     def lines() -> Iterator[str]:
-        yield harmless(f"{verb} {record.name}: {record.schedule.describe()}.")
-        times = list(coming(record, call.now))
-        yield f"Next: {', '.join(times)}" if times else f"It is {state_of(record, call.now)}, so it has no next run."
+        yield harmless(f"{verb} {record.name}: {job.schedule.describe()}.")
+        if times := list(coming(record, call.now)):
+            yield f"Next: {', '.join(times)}"
+        else:
+            mend = " Add it with --replace to start it over." if record.reason == "times" else ""
+            yield f"It is {state_of(record, call.now)}, so it has no next run.{mend}"
+        meant_for_people = job.action.kind in FOR_PEOPLE or job.deliver_on != "always"
+        if meant_for_people and not (job.deliver or call.scheduler._settings.delivery.default):
+            yield "It has no --deliver target, so you will see its results only in `wakeful runs`."
 
     call.answer(record.to_json, lines)
+    if isinstance(job.action, Prompt) and (doubt := misspelt_provider(job.action.model)):
+        warn(doubt)
     if record.enabled:
-        call.warn_if_unserved()
+        call.warn_of_engines()
 
 
 @command(

@@ -47,21 +47,22 @@ def list_deliveries(
 
     call.answer(lambda: [delivery.to_json() for delivery in deliveries], lines)
     if any(delivery.status == DeliveryStatus.PENDING for delivery in deliveries):
-        call.warn_if_unserved()
+        call.warn_of_engines()
 
 
-@command("redeliver", examples="wakeful redeliver 7be1\nwakeful redeliver --failed")
+@command("redeliver", examples="wakeful redeliver 7be1\nwakeful redeliver 7be1 --to ops\nwakeful redeliver --failed")
 def redeliver(
     call: Invocation,
     /,
     delivery: Annotated[str | None, typer.Argument(metavar="ID", help="An id or the start of one.")] = None,
     failed: Annotated[bool, typer.Option("--failed", help="Every delivery that has failed.")] = False,
+    to: Annotated[str | None, typer.Option("--to", metavar="TARGET", help="Send it here instead.")] = None,
 ) -> None:
     """Send a stored message again, without running its job."""
     if (delivery is None) != failed:
         raise InvalidInput("give either a delivery's ID or --failed")
     chosen = call.scheduler.deliveries(status="failed")[::-1] if delivery is None else [delivery]
-    sent = call.scheduler.redeliver(*chosen, wait=True)
+    sent = call.scheduler.redeliver(*chosen, to=to, wait=True)
     call.answer(
         lambda: [one.to_json() for one in sent] if failed else sent[0].to_json(),
         lambda: [harmless(how_it_stands(one, call.now).text) for one in sent] or ["No delivery has failed."],

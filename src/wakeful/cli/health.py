@@ -11,8 +11,7 @@ from wakeful.cli.app import Invocation, JobArgument, command
 from wakeful.cli.terminal import coloured, facts, harmless
 from wakeful.cli.words import local_zone
 from wakeful.model.home import config_path
-from wakeful.schedules.moments import distance_in_words, moment_and_distance, parse_moment
-from wakeful.schedules.zones import find_zone
+from wakeful.schedules.moments import distance_in_words, moment_and_distance
 
 
 @command("status", examples="wakeful status\nwakeful status --json")
@@ -36,7 +35,7 @@ def status(call: Invocation, /) -> None:
         *paths.items(),
     ]
     call.answer(lambda: state.to_json() | paths, lambda: facts(about))
-    call.warn_if_unserved()
+    call.warn_of_engines()
 
 
 @command("why", examples='wakeful why digest\nwakeful why digest --at "yesterday 9am"')
@@ -47,12 +46,8 @@ def why(
     at: Annotated[str | None, typer.Option(metavar="TIME", help="The occurrence to ask about.")] = None,
 ) -> None:
     """Explain why a job did or did not run, and what to do about it."""
-    explanation = call.scheduler.why(job)
+    explanation = call.scheduler.why(job, at=at)
     record = explanation.job
-    if at is not None and not record.error:
-        explanation = call.scheduler.why(
-            record, at=parse_moment(at, find_zone(record.schedule.tz), call.now, past=True)
-        )
 
     def lines() -> Iterator[str]:
         yield harmless(record.name + ("" if record.error else f": {record.schedule.describe()}"))

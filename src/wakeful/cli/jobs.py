@@ -9,7 +9,7 @@ from wakeful.cli.app import Invocation, JobArgument, OptionalJobArgument, comman
 from wakeful.cli.terminal import facts, harmless, table
 from wakeful.cli.words import coming, local_zone, state_of
 from wakeful.model.definition import TARGET_OPTIONS, job_as_shown
-from wakeful.model.record import JobRecord
+from wakeful.model.record import JobRecord, JobState
 from wakeful.schedules.moments import iso, moment_and_distance, parse_moment
 from wakeful.schedules.zones import find_zone
 
@@ -32,7 +32,7 @@ def list_jobs(
             [
                 record.name,
                 record.id,
-                state_of(record, now),
+                "finishing" if record.state == JobState.ENDED and not every else state_of(record, now),
                 moment_and_distance(record.next_run_at, zone, now) if record.next_run_at and not record.error else "-",
                 record.last_status or "-",
                 record.error or record.schedule.describe(),
@@ -45,7 +45,7 @@ def list_jobs(
 
     call.answer(lambda: [record.to_json(now) for record in records], lines)
     if any(record.is_overdue(now) for record in records):
-        call.warn_if_unserved()
+        call.warn_of_engines()
 
 
 @command("show", examples="wakeful show digest\nwakeful show digest --after 2030-01-01 --json")
@@ -89,7 +89,8 @@ def show(
 def pause(call: Invocation, /, job: OptionalJobArgument = None, every: AllJobs = False) -> None:
     """Pause a job. A run that is under way goes on."""
     one_or_all(job, every, "JOB")
-    _report(call, "Paused", call.scheduler.pause_all() if job is None else call.scheduler.pause(job))
+    scheduler = call.despite_the_config()
+    _report(call, "Paused", scheduler.pause_all() if job is None else scheduler.pause(job))
 
 
 @command("resume", examples="wakeful resume digest\nwakeful resume --all")
@@ -97,7 +98,7 @@ def resume(call: Invocation, /, job: OptionalJobArgument = None, every: AllJobs 
     """Resume a job. The time that it was paused is not caught up."""
     one_or_all(job, every, "JOB")
     _report(call, "Resumed", call.scheduler.resume_all() if job is None else call.scheduler.resume(job))
-    call.warn_if_unserved()
+    call.warn_of_engines()
 
 
 @command("rewind", examples="wakeful rewind digest\nwakeful rewind --all")
@@ -110,7 +111,7 @@ def rewind(call: Invocation, /, job: OptionalJobArgument = None, every: AllJobs 
 @command("rm", examples="wakeful rm digest")
 def remove(call: Invocation, /, job: JobArgument) -> None:
     """Remove a job. Its unfinished runs are cancelled, and its history stays."""
-    _report(call, "Removed", call.scheduler.remove(job))
+    _report(call, "Removed", call.despite_the_config().remove(job))
 
 
 def _report(call: Invocation, verb: str, changed: JobRecord | list[JobRecord]) -> None:

@@ -33,7 +33,7 @@ def run_now(
         call.answer(
             run.to_json, lambda: [harmless(f"Queued run {run.id} of {run.job}. See: wakeful logs {run.id} --follow")]
         )
-        call.warn_if_unserved()
+        call.warn_of_engines()
         return
     call.answer(run.to_json, lambda: [harmless(run.output).removesuffix("\n")] if run.output else [])
     warn_of_undelivered(call, run.deliveries)
@@ -87,7 +87,7 @@ def logs(
     """Show a run's transcript, or what it printed."""
     found = _run_or_last_of_job(call, run)
     if follow and found.status == Status.QUEUED:
-        call.warn_if_unserved()
+        call.warn_of_engines()
     entries = call.scheduler.logs(found, follow=follow)
     if call.as_json:
         log = [{"kind": entry.kind, "text": entry.text} for entry in entries]
@@ -114,7 +114,8 @@ def cancel(
 ) -> None:
     """Cancel a run, whichever process has it."""
     one_or_all(run, every, "RUN")
-    runs = call.scheduler.cancel_all() if run is None else [call.scheduler.cancel(run)]
+    scheduler = call.despite_the_config()
+    runs = scheduler.cancel_all() if run is None else [scheduler.cancel(run)]
 
     def lines() -> Iterator[str]:
         for run in runs:

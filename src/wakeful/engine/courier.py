@@ -2,6 +2,7 @@ import asyncio
 import logging
 from dataclasses import replace
 from datetime import timedelta
+from functools import partial
 
 from wakeful.engine.events import emit
 from wakeful.engine.lease import Lease
@@ -99,7 +100,8 @@ class Courier(Service):
         self.wake()
 
     async def _send_to(self, attempt: Try, place: int, channel: Channel) -> SendFailed | None:
-        parts = await self._parts.offload(channel.split, attempt.message)
+        split = partial(channel.split, attempt.message)
+        parts = await asyncio.get_running_loop().run_in_executor(self._parts.message_threads, split)
         try:
             for number in range(attempt.progress[place], len(parts)):
                 await channel.send(attempt.message, parts[number])

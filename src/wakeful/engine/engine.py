@@ -7,7 +7,7 @@ from datetime import timedelta
 from wakeful.engine.courier import Courier
 from wakeful.engine.dispatcher import Dispatcher
 from wakeful.engine.events import emit
-from wakeful.engine.executor import SHUT_DOWN
+from wakeful.engine.executor import SHUT_DOWN, Executor
 from wakeful.engine.lease import Lease
 from wakeful.engine.parts import Parts
 from wakeful.engine.pinger import Pinger
@@ -19,6 +19,7 @@ from wakeful.engine.stopper import Stopper
 from wakeful.engine.ticker import Ticker
 from wakeful.engine.warmer import Warmer
 from wakeful.errors import StoreError
+from wakeful.model.ids import new_id
 from wakeful.model.record import PRIVATE
 from wakeful.model.run import Outcome, Status
 from wakeful.model.settings import Settings
@@ -34,8 +35,8 @@ class Engine:
     def __init__(self, parts: Parts) -> None:
         self.loop = asyncio.get_running_loop()
         self._parts = parts
-        self._recorder = Recorder(parts, self._slots_freed)
-        self._executor = self._recorder.executor
+        self._executor: Executor = Executor(parts, lambda: self._recorder.wake())
+        self._recorder: Recorder = Recorder(parts, self._executor, self._slots_freed)
         self._lease = Lease(parts, self._executor, self._generation_begun, lambda: self._courier.generations_in_use)
         self._courier: Courier = Courier(parts, self._lease)
         self._stopper = Stopper(parts, self._executor)
@@ -52,7 +53,9 @@ class Engine:
 
     async def run(self) -> None:
         """Until `stop`. If it is cancelled, it stops in a hurry first."""
-        with self._parts.store.watching(self._heard):
+        store = self._parts.store
+        with store.watching(self._heard), self._parts.machine.presence(store.lock_file(new_id())) as process:
+            self._parts.process = process
             for service in self._back + self._front:
                 self._tasks[service] = asyncio.create_task(service.keep_running())
             life = asyncio.create_task(self._wind_down())
@@ -67,7 +70,7 @@ class Engine:
             finally:
                 for task in self._tasks.values():
                     task.cancel()
-                self._parts.threads.shutdown(wait=False)
+                self._parts.close()
 
     async def started(self) -> str | None:
         """Waits for the first try at registering in the store, and says what went wrong if that failed."""
@@ -150,6 +153,7 @@ class Engine:
         try:
             await self._courier.record()
             await self._lease.close()
+            self._parts.machine.forget(self._parts.process)
         except StoreError as error:
             self._lease.report(error)
         emit("engine.stopped")

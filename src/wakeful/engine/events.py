@@ -18,6 +18,11 @@ def emit(event: str, level: int = logging.INFO, **facts: Any) -> None:
         LOG.log(level, "%s", " ".join([event, *map(_fact, facts.items())]), extra={"event": event, "facts": facts})
 
 
+def gist(error: Exception) -> str:
+    """Its first line. SQLAlchemy goes on with the whole statement."""
+    return f"{type(error).__name__}: {error}".partition("\n")[0]
+
+
 def _fact(fact: tuple[str, Any]) -> str:
     name, text = fact[0], str(fact[1])
     return f"{name}={text if text.isprintable() and ' ' not in text else repr(text)}"

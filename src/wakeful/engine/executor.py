@@ -35,6 +35,11 @@ class Work:
     outcome: Outcome | None = None
     finished_at: datetime | None = None
     has_news: bool = False
+    set_aside_until: float = 0.0
+
+    def report(self) -> Report:
+        self.has_news = False
+        return Report(self.run, self.context._progress(), self.outcome, self.finished_at)
 
 
 class Executor:
@@ -60,23 +65,14 @@ class Executor:
         work.task.cancel()
         self._set_timer(work, work.context._settings.engine.settle + work.allowance, lambda: self._abandon(work))
 
-    def take_news(self) -> list[Report]:
-        reports = []
-        for work in self.work.values():
-            if work.has_news or work.outcome:
-                work.has_news = False
-                reports.append(Report(work.run, work.context._progress(), work.outcome, work.finished_at))
-        return reports
+    def with_news(self) -> list[Work]:
+        return [work for work in self.work.values() if work.has_news or work.outcome]
 
-    def settle_news(self, reports: list[Report], *, stored: bool) -> None:
-        for report in reports:
-            work = self.work[report.run.id]
-            if not stored:
-                work.has_news = True
-            elif report.outcome:
-                del self.work[report.run.id]
-            else:
-                work.context._transcript.mark_stored(len(report.progress.log))
+    def mark_stored(self, report: Report) -> None:
+        if report.outcome:
+            del self.work[report.run.id]
+        else:
+            self.work[report.run.id].context._transcript.mark_stored(len(report.progress.log))
 
     async def _carry_out(self, work: Work) -> Outcome:
         try:
@@ -103,7 +99,11 @@ class Executor:
         else:
             # From outside, it is the event loop that is closing. Otherwise something that it awaited was cancelled.
             own = SHUT_DOWN if task.cancelling() else Outcome(Status.FAILED, "error", error="it raised CancelledError")
-        self._conclude(work, replace(work.stopped_as, output=own.output) if work.stopped_as else own)
+        stopped = work.stopped_as
+        # Work that was done in full while its engine was going down is done, and must not be repeated.
+        if stopped and not (stopped.status == Status.INTERRUPTED and work.context._ran_its_course):
+            own = replace(stopped, output=own.output)
+        self._conclude(work, own)
 
     def _abandon(self, work: Work) -> None:
         assert work.task

@@ -70,12 +70,13 @@ class Lease(Service):
             id=new_id(),
             queue=parts.queue,
             machine=parts.machine.name,
-            process=parts.machine.own_process(),
+            process=parts.process,
             started_at=now,
             renewed_at=now,
             expires_at=now + engine.lease,
             concurrency=engine.concurrency,
             agent_concurrency=engine.agent_concurrency,
+            config=parts.settings.digest(),
         )
         # Noted first, so that it is closed later even if the write succeeds without our hearing of it.
         self._generations.append(generation)
@@ -86,7 +87,7 @@ class Lease(Service):
 
     async def _renew(self, generation: Generation) -> None:
         def renew(tx: Transaction) -> bool:
-            return tx.generations.renew(generation.id, tx.now, self._parts.settings.engine.lease)
+            return tx.generations.renew(generation.id, tx.now, self._parts.settings)
 
         if await self._parts.write(renew):
             return

@@ -1,5 +1,5 @@
 import asyncio
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
@@ -7,14 +7,16 @@ from datetime import datetime, timedelta
 from functools import partial
 from typing import Concatenate, ParamSpec, TypeVar
 
+from wakeful.errors import StoreError
 from wakeful.model.context import Runner
 from wakeful.model.message import Channel
 from wakeful.model.settings import Settings
 from wakeful.store import Store, Transaction
-from wakeful.system.machine import Machine
+from wakeful.system.machine import Machine, Process
 
 P = ParamSpec("P")
 T = TypeVar("T")
+Item = TypeVar("Item")
 OpenTarget = Callable[[str, Settings], Awaitable[list[Channel]]]
 
 
@@ -28,8 +30,16 @@ class Parts:
     open_target: OpenTarget
     settings: Settings
     queue: str
+    # This engine's identity, from when it starts.
+    process: Process = field(init=False)
     # Not the loop's default pool, which the host application may have filled.
-    threads: ThreadPoolExecutor = field(default_factory=lambda: ThreadPoolExecutor(16, "wakeful-store"))
+    threads: ThreadPoolExecutor = field(default_factory=lambda: ThreadPoolExecutor(12, "wakeful-store"))
+    # Laying out a long message can take seconds, which must not keep a transaction waiting.
+    message_threads: ThreadPoolExecutor = field(default_factory=lambda: ThreadPoolExecutor(8, "wakeful-message"))
+
+    def close(self) -> None:
+        for pool in (self.threads, self.message_threads):
+            pool.shutdown(wait=False, cancel_futures=True)
 
     def now(self) -> datetime:
         return self.store.clock.now()
@@ -42,6 +52,20 @@ class Parts:
 
     async def write(self, step: Callable[Concatenate[Transaction, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
         return await self._transact(self.store.write, lambda tx: step(tx, *args, **kwargs))
+
+    async def write_each(
+        self, step: Callable[[Transaction, Sequence[Item]], list[T]], items: Sequence[Item]
+    ) -> tuple[list[T], list[tuple[Item, Exception]]]:
+        """Writes a batch, or if some of its items are at fault, all the others. Gives the culprits as well."""
+        try:
+            return await self.write(step, items), []
+        except StoreError:
+            raise
+        except Exception as error:
+            if len(items) == 1:
+                return [], [(items[0], error)]
+        halves = [await self.write_each(step, half) for half in (items[: len(items) // 2], items[len(items) // 2 :])]
+        return halves[0][0] + halves[1][0], halves[0][1] + halves[1][1]
 
     async def _transact(
         self, begin: Callable[[], AbstractContextManager[Transaction]], step: Callable[[Transaction], T]

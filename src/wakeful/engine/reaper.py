@@ -34,7 +34,7 @@ class Reaper(Service):
     async def run_once(self) -> timedelta | None:
         parts, machine = self._parts, self._parts.machine
         if (heard := self._changes_heard) != self._changes_read:
-            own = machine.name, machine.own_process()
+            own = machine.name, parts.process
             generations = await parts.read(lambda tx: tx.generations.all())
             self._others, self._changes_read = [g for g in generations if (g.machine, g.process) != own], heard
         lease, others = parts.settings.engine.lease, self._others

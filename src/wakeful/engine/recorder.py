@@ -1,11 +1,13 @@
 import asyncio
+import logging
 from collections.abc import Callable
 from datetime import timedelta
+from functools import partial
 
-from wakeful.engine.events import emit_endings
-from wakeful.engine.executor import Executor
+from wakeful.engine.events import emit, emit_endings, gist
+from wakeful.engine.executor import Executor, Work
 from wakeful.engine.parts import Parts
-from wakeful.engine.service import Service
+from wakeful.engine.service import SET_ASIDE_SECONDS, Service
 from wakeful.ledger.batches import batches
 from wakeful.ledger.finish import finish
 
@@ -14,28 +16,38 @@ PROGRESS_SECONDS = 0.1
 
 
 class Recorder(Service):
-    """Stores the progress and the results of runs. While the store is out of order, the executor keeps them."""
+    """Stores the progress and the results of runs. Until it can, the executor keeps them."""
 
-    def __init__(self, parts: Parts, on_slots_freed: Callable[[], None]) -> None:
+    def __init__(self, parts: Parts, executor: Executor, on_slots_freed: Callable[[], None]) -> None:
         super().__init__(parts)
-        self.executor = Executor(parts, self.wake)
-        self._on_slots_freed = on_slots_freed
+        self._executor, self._on_slots_freed = executor, on_slots_freed
         self._quiet_until = 0.0
 
     async def run_once(self) -> timedelta | None:
-        elapsed, work = asyncio.get_running_loop().time(), self.executor.work.values()
-        if not any(w.outcome for w in work) and elapsed < self._quiet_until:
-            return timedelta(seconds=PROGRESS_SECONDS) if any(w.has_news for w in work) else None
-        reports = self.executor.take_news()
+        loop = asyncio.get_running_loop()
+        news = [work for work in self._executor.with_news() if work.set_aside_until <= loop.time()]
+        if any(work.outcome for work in news) or (news and loop.time() >= self._quiet_until):
+            self._quiet_until = loop.time() + PROGRESS_SECONDS
+            for batch in batches(news):
+                await self._store(batch)
+        left = [max(work.set_aside_until - loop.time(), PROGRESS_SECONDS) for work in self._executor.with_news()]
+        return timedelta(seconds=min(left)) if left else None
+
+    async def _store(self, batch: list[Work]) -> None:
+        reports, step = [work.report() for work in batch], partial(finish, settings=self._parts.settings.delivery)
         try:
-            for batch in batches(list(reports)):
-                endings = await self._parts.write(finish, batch, self._parts.settings.delivery)
-                del reports[: len(batch)]
-                self.executor.settle_news(batch, stored=True)
-                self._quiet_until = elapsed + PROGRESS_SECONDS
-                emit_endings(endings)
-                if any(report.outcome for report in batch):
-                    self._on_slots_freed()
-        finally:
-            self.executor.settle_news(reports, stored=False)
-        return None
+            endings, culprits = await self._parts.write_each(step, reports)
+        except BaseException:
+            for work in batch:
+                work.has_news = True
+            raise
+        faults = {report.run.id: error for report, error in culprits}
+        for work, report in zip(batch, reports, strict=True):
+            if error := faults.get(work.run.id):
+                work.has_news, work.set_aside_until = True, asyncio.get_running_loop().time() + SET_ASIDE_SECONDS
+                emit("engine.error", logging.ERROR, job=work.run.job, run=work.run.id, error=gist(error))
+            else:
+                self._executor.mark_stored(report)
+        emit_endings(endings)
+        if any(report.outcome for report in reports):
+            self._on_slots_freed()

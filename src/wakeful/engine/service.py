@@ -16,6 +16,8 @@ AT_ONCE = timedelta()
 FIRST_BACK_OFF = 0.1
 LONGEST_BACK_OFF = 2.0
 STUCK_SECONDS = 60
+# How long an item that made its batch fail is left out, so that it holds up no other.
+SET_ASIDE_SECONDS = 60
 
 
 class Service(ABC):

@@ -3,10 +3,11 @@ import logging
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from functools import partial
 
-from wakeful.engine.events import emit, emit_ended
+from wakeful.engine.events import emit, emit_ended, gist
 from wakeful.engine.parts import Parts
-from wakeful.engine.service import AT_ONCE, Service
+from wakeful.engine.service import AT_ONCE, SET_ASIDE_SECONDS, Service
 from wakeful.ledger.batches import BATCH
 from wakeful.ledger.tick import Plan, pace, plan, tick
 from wakeful.model.record import JobRecord
@@ -14,7 +15,6 @@ from wakeful.store import Topic, Transaction
 
 # Where the wall clock and elapsed time part by more than this, the machine slept or its clock was set.
 JUMP_SECONDS = 5
-REREAD_UNREADABLE_SECONDS = 60
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,8 +34,8 @@ class Ticker(Service):
     def __init__(self, parts: Parts, on_turns_given: Callable[[], None]) -> None:
         super().__init__(parts)
         self._on_turns_given = on_turns_given
-        # Jobs that cannot be read stay as they are in the store, so each is set aside here, with when and why.
-        self._unreadable: dict[str, tuple[float, str | None]] = {}
+        # Jobs that cannot be read or settled stay as they are in the store, so each is noted here, with when and why.
+        self._set_aside: dict[str, tuple[float, str]] = {}
         self._clock_difference: float | None = None
         self._was_away = True
 
@@ -51,22 +51,24 @@ class Ticker(Service):
     async def run_once(self) -> timedelta | None:
         parts, elapsed = self._parts, asyncio.get_running_loop().time()
         self.turns_are_stale()
-        set_aside = [id for id, (since, _) in self._unreadable.items() if elapsed - since < REREAD_UNREADABLE_SECONDS]
+        set_aside = [id for id, (since, _) in self._set_aside.items() if elapsed - since < SET_ASIDE_SECONDS]
         look = await parts.read(self._look, set_aside)
-        for record in look.unreadable:
-            if self._unreadable.get(record.id, (0, None))[1] != record.error:
-                emit("job.unreadable", logging.ERROR, job=record.name, error=record.error)
-            self._unreadable[record.id] = elapsed, record.error
+        faults = [(record, str(record.error)) for record in look.unreadable]
         if look.plans:
-            for run in await parts.write(tick, look.plans, parts.machine):
+            passed_over, culprits = await parts.write_each(partial(tick, machine=parts.machine), look.plans)
+            faults += [(record, gist(error)) for (record, _), error in culprits]
+            for run in passed_over:
                 emit_ended(run)
-        if look.plans or look.more:
-            return AT_ONCE
-        if look.unpaced or self._was_away:
+        for record, fault in faults:
+            if self._set_aside.get(record.id, (0, None))[1] != fault:
+                emit("job.unreadable", logging.ERROR, job=record.name, error=fault)
+            self._set_aside[record.id] = elapsed, fault
+        # Turns are given once the whole backlog is known, since their spacing depends on its size.
+        if not look.more and (look.unpaced or self._was_away or any(due.catch_up for _, due in look.plans)):
             await parts.write(pace, parts.queue, parts.settings.catch_up, afresh=self._was_away)
             self._was_away = False
             self._on_turns_given()
-        return parts.until(look.next_time)
+        return AT_ONCE if look.plans or look.more else parts.until(look.next_time)
 
     def _look(self, tx: Transaction, set_aside: list[str]) -> _Look:
         queue = self._parts.queue

@@ -14,8 +14,10 @@ class Warmer(Service):
     async def run_once(self) -> timedelta | None:
         parts = self._parts
         wait = parts.until(await parts.read(lambda tx: tx.jobs.next_prompt_time(parts.queue)))
-        if wait is None or wait > LEAD:
-            return wait and wait - LEAD
+        if wait is None:
+            return None
+        if wait > LEAD:
+            return wait - LEAD
         await parts.runners["prompt"].prepare(parts.settings)
         self.stop()
         return None

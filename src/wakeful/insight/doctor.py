@@ -13,14 +13,14 @@ from typing import Literal
 from wakeful.channels import check_target, open_target
 from wakeful.errors import WakefulError, quoted
 from wakeful.insight.deliveries import how_it_stands
-from wakeful.insight.status import NO_ENGINE, RECENT, overview
+from wakeful.insight.status import NO_ENGINE, RECENT, overview, serving, stale_configs
 from wakeful.ledger.batches import BATCH
 from wakeful.model.actions import Prompt
 from wakeful.model.context import require_folder
 from wakeful.model.delivery import DeliveryStatus
 from wakeful.model.home import config_path, load_settings
 from wakeful.model.job import Job
-from wakeful.model.record import DEFAULT_QUEUE, JobRecord, command_on
+from wakeful.model.record import DEFAULT_QUEUE, JobRecord, JobState, command_on
 from wakeful.model.settings import Settings
 from wakeful.model.target import NOWHERE
 from wakeful.runners.prompt import PromptRunner
@@ -59,10 +59,12 @@ def examine(location: str) -> Iterator[Check]:
         yield Check("zones", "ok", f"zone data is present, and this machine is in {zone_name(None)}")
     except WakefulError as error:
         yield Check("zones", "fault", str(error))
+    if ":" not in location and not Path(location).expanduser().exists():
+        yield Check("store", "warning", f"{location} did not exist, so it is new and empty. Is that the right path?")
     try:
         with closing(Store(location, Clock())) as store:
             yield from _store(store)
-            yield from _engines(store)
+            yield from _engines(store, settings)
             prompts: dict[object, Job] = {}
             targets: set[str] = set()
             yield from _jobs(store, prompts, targets)
@@ -87,15 +89,17 @@ def _store(store: Store) -> Iterator[Check]:
             )
 
 
-def _engines(store: Store) -> Iterator[Check]:
+def _engines(store: Store, settings: Settings | None) -> Iterator[Check]:
     with store.read() as tx:
         state = overview(tx, Machine())
+        stale = stale_configs(serving(tx, Machine()), settings) if settings else []
         overdue = tx.jobs.count_due(DEFAULT_QUEUE, tx.now - TOO_LATE) if state.alive else state.overdue
     for engine in state.engines:
         if engine.responsive:
             yield Check("engines", "ok", f"{engine.process} is serving")
         else:
             yield Check("engines", "fault", f"{engine.process} has let its lease run out. Let it go on, or restart it.")
+    yield from (Check("engines", "warning", text) for text in stale)
     if not state.engines:
         yield Check(
             "engines",
@@ -136,6 +140,8 @@ def _job(record: JobRecord, store: Store) -> Iterator[Check]:
         yield Check("jobs", "fault", f"{name} is unreadable. {why}")
     elif record.reason == "failures":
         yield Check("jobs", "warning", f"{name} was paused by its failures. {why}")
+    elif record.failures and record.reason == "done" and store.clock.now() - record._state_since < RECENT:
+        yield Check("jobs", "warning", f"{name} has ended with a failure. {why}")
     elif record.enabled:
         if record.failures:
             yield Check("jobs", "warning", f"{name} has failed {record.failures} in a row. {why}")
@@ -151,11 +157,14 @@ def _outbox(store: Store) -> Iterator[Check]:
     with store.read() as tx:
         stuck = tx.deliveries.free_heads(MOST_NAMED, retries=True, for_queue=None)
         failed = tx.deliveries.newest(None, MOST_NAMED, DeliveryStatus.FAILED)
+        failed = [d for d in failed if (job := tx.jobs.get(d.job_id)) and job.state != JobState.REMOVED]
         pending = tx.deliveries.count(DeliveryStatus.PENDING)
     recent = {d.target: d for d in reversed(failed) if d.finished_at and tx.now - d.finished_at < RECENT}
     for delivery in [*stuck, *recent.values()]:
         finding = how_it_stands(delivery, tx.now)
-        yield Check("outbox", "fault", f"{quoted(delivery.job)}: {finding.text} Then run `{finding.command}`.")
+        yield Check(
+            "outbox", "fault", f"{quoted(delivery.job)}: {finding.text} Once that is mended, run `{finding.command}`."
+        )
     if not stuck and not recent:
         yield Check("outbox", "ok", f"{pending} pending, and none has failed in the last day")
 

@@ -54,8 +54,9 @@ def what_happened(record: JobRecord, run: Run) -> Finding:
                 "skip": "runs none",
                 "all": "runs the latest 100",
             }[job.missed]
+            asleep = "no scheduler was awake" + (", or the job was paused," if job.schedule.kind == "at" else "")
             text = (
-                f"{was} missed: no scheduler was awake within the grace of {format_duration(job.grace)}. "
+                f"{was} missed: {asleep} within the grace of {format_duration(job.grace)}. "
                 f"Of missed occurrences, this job {policy} (--missed {job.missed})."
             )
             return Finding(code, text, command_on(record, "run"))

@@ -1,3 +1,4 @@
+from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Any
@@ -5,6 +6,7 @@ from typing import Any
 from wakeful.model.delivery import DeliveryStatus
 from wakeful.model.generation import Generation
 from wakeful.model.record import DEFAULT_QUEUE, OVERDUE_AFTER, JobState
+from wakeful.model.settings import Settings
 from wakeful.schedules.moments import iso
 from wakeful.store import Transaction
 from wakeful.system.machine import Machine
@@ -53,8 +55,19 @@ def serving(tx: Transaction, machine: Machine, queue: str = DEFAULT_QUEUE) -> li
     return list({(g.machine, g.process): g for g in alive}.values())
 
 
-def is_served(tx: Transaction, machine: Machine) -> bool:
-    return any(generation.expires_at >= tx.now for generation in serving(tx, machine))
+def engine_troubles(tx: Transaction, machine: Machine, settings: Settings) -> list[str]:
+    """What somebody who is giving the engines work should know first."""
+    engines = [generation for generation in serving(tx, machine) if generation.expires_at >= tx.now]
+    return stale_configs(engines, settings) if engines else [NO_ENGINE]
+
+
+def stale_configs(engines: Iterable[Generation], settings: Settings) -> list[str]:
+    return [
+        f"the scheduler ({engine.label}) has other agents or channels than the config has now. "
+        f"If it is `wakeful serve`, have it read the config again: kill -HUP {engine.process.pid}"
+        for engine in engines
+        if engine.config != settings.digest()
+    ]
 
 
 def overview(tx: Transaction, machine: Machine) -> Overview:
@@ -72,5 +85,5 @@ def overview(tx: Transaction, machine: Machine) -> Overview:
         },
         overdue=tx.jobs.count_due(DEFAULT_QUEUE, tx.now - OVERDUE_AFTER),
         next_run_at=tx.jobs.next_time(DEFAULT_QUEUE, tx.now),
-        failing={record.name: record.failures for record in tx.jobs.failing(MOST_FAILING)},
+        failing={record.name: record.failures for record in tx.jobs.failing(MOST_FAILING, ended_since=tx.now - RECENT)},
     )

@@ -8,15 +8,17 @@ from typing import Any
 from wakeful.insight.deliveries import how_it_stands
 from wakeful.insight.finding import Finding
 from wakeful.insight.happened import what_happened
-from wakeful.insight.status import serving
+from wakeful.insight.status import serving, stale_configs
 from wakeful.ledger.lookup import with_deliveries
 from wakeful.ledger.tick import live_open_runs, plan
+from wakeful.model.actions import FOR_PEOPLE
 from wakeful.model.job import timeout_of
 from wakeful.model.record import JobRecord, JobState, command_on, timeline_of
 from wakeful.model.run import MANUAL, LedgerRun, Run, Status
+from wakeful.model.settings import Settings
 from wakeful.rules.overlap import admit
 from wakeful.schedules.durations import roughly
-from wakeful.schedules.moments import moment_and_distance, moment_in_words
+from wakeful.schedules.moments import moment_and_distance, moment_in_words, parse_moment
 from wakeful.schedules.timeline import INSTANT
 from wakeful.schedules.zones import find_zone
 from wakeful.store import Transaction
@@ -25,13 +27,12 @@ from wakeful.system.machine import Machine
 # People give a time to the minute, and an occurrence may fall anywhere in that minute.
 MINUTE = timedelta(minutes=1)
 SECOND = timedelta(seconds=1)
-FOR_PEOPLE = ("prompt", "reminder")
 
 
 @dataclass(frozen=True)
 class Explanation:
     job: JobRecord
-    # The run that the first of `happened` speaks of, if any.
+    # The run that `happened` speaks of, if any.
     run: Run | None
     happened: list[Finding]
     next: list[Finding]
@@ -46,13 +47,17 @@ class Explanation:
         }
 
 
-def explain(tx: Transaction, record: JobRecord, machine: Machine, at: datetime | None) -> Explanation:
+def explain(
+    tx: Transaction, record: JobRecord, machine: Machine, settings: Settings, at: datetime | str | None
+) -> Explanation:
     if record.error:
         text = f"The job cannot run, since {record.error}. Add it again with --replace, or remove it."
         return Explanation(record, None, [], [Finding("unreadable", text, command_on(record, "rm"))])
     inquiry = _Inquiry(tx, record, machine)
-    run, happened = inquiry.last() if at is None else inquiry.at(at)
-    return Explanation(record, run, happened, list(inquiry.next()))
+    zone = find_zone(record.schedule.tz)
+    run, happened = inquiry.last() if at is None else inquiry.at(parse_moment(at, zone, tx.now, past=True))
+    stale = stale_configs(serving(tx, machine, record._queue), settings)
+    return Explanation(record, run, happened, [*(Finding("config", f"Note that {s}") for s in stale), *inquiry.next()])
 
 
 class _Inquiry:
@@ -107,7 +112,7 @@ class _Inquiry:
             )
             return None, [Finding("none", f"The job has no record of {when}: {cause}.")]
         nothing = Finding("none", f"Nothing was due at {when}: the job runs {self._job.schedule.describe()}.")
-        return run, [*(self._story(run) if run else []), nothing][::-1]
+        return run, [nothing, *(self._story(run) if run else [])]
 
     def next(self) -> Iterator[Finding]:
         record = self._record
@@ -167,13 +172,15 @@ class _Inquiry:
         return Finding("running", text, f"wakeful cancel {run.id}")
 
     def _waiting(self, run: LedgerRun, running: list[LedgerRun]) -> Finding:
-        run_now = command_on(self._record, "run")
+        cancel = f"wakeful cancel {run.id}"
+        if run.queue is None:
+            return Finding("held", f"Run {run.id} is held until the job is resumed.")
         if run.not_before is None or (run.not_before > self._now and run.catch_up):
             turn = f", which comes {self._when(run.not_before)}" if run.not_before else ""
-            return Finding("catch_up", f"A missed occurrence waits for its turn to catch up{turn}.", run_now)
+            return Finding("catch_up", f"A missed occurrence waits for its turn to catch up{turn}.", cancel)
         if run.not_before > self._now:
             what = "retry" if run.attempt > 1 else "queued"
-            return Finding(what, f"Attempt {run.attempt} will start {self._when(run.not_before)}.", run_now)
+            return Finding(what, f"Attempt {run.attempt} will start {self._when(run.not_before)}.", cancel)
         if running and run.exclusive:
             text = f"Run {run.id} waits for the one that is running, since they may not overlap."
             return Finding("overlap", text, command_on(self._record, "edit", "--overlap allow"))

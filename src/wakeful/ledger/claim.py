@@ -19,8 +19,8 @@ class Fenced(Exception):
 @dataclass(frozen=True, slots=True)
 class Claim:
     runs: list[LedgerRun]
-    # When to look again, even if nothing else happens.
-    again_at: datetime | None
+    # Where none was ready, when the first will be.
+    again_at: datetime | None = None
 
 
 def claim(tx: Transaction, generation: str, queue: str, slots: Slots, *, catch_up: bool) -> Claim:
@@ -43,7 +43,7 @@ def claim(tx: Transaction, generation: str, queue: str, slots: Slots, *, catch_u
         if record.runs >= (_times(record) or record.runs + 1):
             _end(tx, record)
     tx.jobs.save_progress({record.id: record for record in counted}.values())
-    return Claim(started, tx.now)
+    return Claim(started)
 
 
 def _counts(run: LedgerRun) -> bool:

@@ -7,9 +7,10 @@ from datetime import datetime
 from wakeful.ledger.jobs import halt
 from wakeful.ledger.post import post_answer, post_failure
 from wakeful.ledger.rows import never_started, queued_run
-from wakeful.model.record import JobRecord, JobState, timeline_of
+from wakeful.model.record import PRIVATE, JobRecord, JobState, timeline_of
 from wakeful.model.run import FAILURES, SCHEDULE, LedgerRun, Outcome, Report, Status
 from wakeful.model.settings import DeliverySettings
+from wakeful.rules.alerts import FAILURES_BEFORE_ALERT
 from wakeful.rules.overlap import keeps_every_occurrence
 from wakeful.rules.retry import plan_retry
 from wakeful.store import Transaction
@@ -71,16 +72,18 @@ def end_run(
         post_answer(tx, record, run, settings)
     if run.status not in FAILURES:
         return Ending(run)
-    if retry := _retry(tx, record, run, outcome):
-        return Ending(run, retry)
-    # An occurrence has failed only once its last attempt has.
-    record.failures += 1
+    # An occurrence is counted at its first failure, since a newer one may yet take its retry's place.
+    record.failures = record.failures + 1 if run.attempt == 1 else max(record.failures, 1)
+    retry = _retry(tx, record, run, outcome)
+    given_up = record.failures - (retry is not None)
     limit = None if record.error else record.definition.pause_after
-    paused = bool(limit and record.failures >= limit and record.enabled)
+    paused = bool(limit and given_up >= limit and record.enabled)
     if paused:
         halt(tx, record, "failures")
-    post_failure(tx, record, run, settings, paused=paused)
-    return Ending(run, paused_job=paused)
+    elif retry and (record._alerted_at or run.attempt > 1 or given_up < FAILURES_BEFORE_ALERT):
+        return Ending(run, retry)
+    post_failure(tx, record, run, settings, paused=paused, final=paused or not retry)
+    return Ending(run, None if paused else retry, paused)
 
 
 def write_endings(tx: Transaction, endings: Sequence[Ending], records: dict[str, JobRecord]) -> None:
@@ -94,6 +97,9 @@ def _retry(tx: Transaction, record: JobRecord, run: LedgerRun, outcome: Outcome)
     if record.error or run.stop_reason or record.state == JobState.REMOVED:
         return None
     if scheduled and record.state == JobState.PAUSED:
+        return None
+    # Whoever waits for a manual run sees it fail, and would not expect it again from some later engine.
+    if not scheduled and (run.queue or "").startswith(PRIVATE):
         return None
     job = record.definition
     # A job that has had its `times` has no next run, but its retries still keep within the schedule's step.

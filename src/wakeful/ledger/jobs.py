@@ -61,8 +61,8 @@ def for_each(
     return [record for batch in batches(ids) for record in change(tx, tx.jobs.lock(batch).values())]
 
 
-def not_ended(record: JobRecord) -> JobRecord:
-    if record.state == JobState.ENDED:
+def not_over(tx: Transaction, record: JobRecord) -> JobRecord:
+    if record.state == JobState.ENDED and not _waiting(tx, record):
         raise WakefulError(
             f"{quoted(record.name)} has ended ({record.reason}), so it cannot be paused or resumed. "
             "Edit it to go on, or cancel its last run to stop that."
@@ -71,22 +71,28 @@ def not_ended(record: JobRecord) -> JobRecord:
 
 
 def pause(tx: Transaction, records: Collection[JobRecord]) -> list[JobRecord]:
-    active = [record for record in records if record.enabled]
-    for record in active:
+    """A job that has ended may still have its last run to start."""
+    going = [r for r in records if r.enabled or (r.state == JobState.ENDED and _waiting(tx, r))]
+    for record in going:
         halt(tx, record, "user")
-    tx.jobs.save(active)
-    return active
+    tx.jobs.save(going)
+    return going
 
 
 def halt(tx: Transaction, record: JobRecord, reason: str) -> None:
     """Pauses a locked job, for the caller to save. Nothing scheduled starts afterwards."""
-    # A one-shot keeps its occurrence through a pause, so that a reminder is not lost to one.
-    if not record.error and not isinstance(record.schedule, At):
+    if not record.error and isinstance(record.schedule, At):
+        # A one-shot keeps its occurrence through a pause, so that a reminder is not lost to one.
+        tx.runs.move_to_queue(record.id, None)
+    else:
         _settle_due(tx, record, {})
+        tx.runs.save_endings(never_started(_waiting(tx, record), Status.SKIPPED, "paused", tx.now))
     set_state(record, JobState.PAUSED, reason, tx.now)
+
+
+def _waiting(tx: Transaction, record: JobRecord) -> list[LedgerRun]:
     open_runs = tx.runs.open_of([record.id])[record.id]
-    waiting = [run for run in open_runs if run.status == Status.QUEUED and run.trigger == SCHEDULE]
-    tx.runs.save_endings(never_started(waiting, Status.SKIPPED, "paused", tx.now))
+    return [run for run in open_runs if run.status == Status.QUEUED and run.trigger == SCHEDULE]
 
 
 def resume(tx: Transaction, records: Collection[JobRecord]) -> list[JobRecord]:
@@ -97,6 +103,7 @@ def resume(tx: Transaction, records: Collection[JobRecord]) -> list[JobRecord]:
             record._cursor = max(record._cursor, tx.now - timeline_of(record, job).offset)
         record.failures = 0 if record.reason == "failures" else record.failures
         _activate(record, tx.now)
+        tx.runs.move_to_queue(record.id, record._queue)
     tx.jobs.save(paused)
     return paused
 

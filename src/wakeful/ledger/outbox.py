@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
-from wakeful.errors import InvalidInput
+from wakeful.errors import InvalidInput, WakefulError
 from wakeful.ledger.claim import Fenced
 from wakeful.model.delivery import Delivery, DeliveryStatus
 from wakeful.model.message import Message, SendFailed
@@ -100,17 +100,22 @@ def _conclude(tx: Transaction, delivery: Delivery, fault: SendFailed | None) -> 
     return [delivery, *expired]
 
 
-def redeliver(tx: Transaction, delivery: Delivery, queue: str) -> None:
+def redeliver(tx: Transaction, delivery: Delivery, queue: str, target: str | None) -> None:
     """Under the same id. One that has ended goes to the back of its line; a line that is backing off is tried now."""
-    if delivery.status != DeliveryStatus.PENDING:
+    old_target, target = delivery._target, target or delivery._target
+    if delivery.status != DeliveryStatus.PENDING or target != old_target:
+        if delivery._generation:
+            raise WakefulError(f"delivery {delivery.id} is being sent just now: try again in a moment")
         if delivery._text is None and not (tx.runs.get([delivery.run_id])[delivery.run_id].output or "").strip():
             raise InvalidInput(f"delivery {delivery.id} is of an empty answer, so there is nothing to send")
         # After a failure, recipients that have it are still spared a repeat.
-        delivery._progress = delivery._progress if delivery.status == DeliveryStatus.FAILED else ()
-        delivery.status, delivery.tries, delivery._queued_at = DeliveryStatus.PENDING, 0, tx.now
-        delivery.reason = delivery.error = delivery.finished_at = None
-        delivery._queue = queue
+        if delivery.status != DeliveryStatus.FAILED or target != old_target:
+            delivery._progress = ()
+        delivery.status, delivery.tries = DeliveryStatus.PENDING, 0
+        delivery.reason = delivery.error = delivery.finished_at = delivery.next_try_at = None
+        delivery._target, delivery._queued_at = target, tx.now
         tx.deliveries.delete([delivery.id])
         tx.deliveries.insert([delivery])
+        tx.deliveries.move_up(old_target, tx.now)
     tx.deliveries.adopt(delivery.id, queue)
-    tx.deliveries.move_up(delivery._target, tx.now, hurry=True)
+    tx.deliveries.move_up(target, tx.now, hurry=True)

@@ -40,13 +40,13 @@ def post_answer(tx: Transaction, record: JobRecord, run: LedgerRun, settings: De
 
 
 def post_failure(
-    tx: Transaction, record: JobRecord, run: LedgerRun, settings: DeliverySettings, *, paused: bool
+    tx: Transaction, record: JobRecord, run: LedgerRun, settings: DeliverySettings, *, paused: bool, final: bool
 ) -> None:
-    """Once the last attempt has failed, and the job's counters say so."""
+    """The job's counters must already say so. `final`: no retry follows."""
     job = _as_it_was(record, run)
     if job is None or record.state == JobState.REMOVED:
         return
-    told = answer_targets(job, settings) if job.deliver_on == "failure" else ()
+    told = answer_targets(job, settings) if final and job.deliver_on == "failure" else ()
     rows = [_row(tx, run, "failure", target, notices.failure(record, run)) for target in told]
     last_chance = record.state == JobState.ENDED
     targets = _alert_targets(record, job, settings)

@@ -28,9 +28,12 @@ def reap(store: Store, machine: Machine, generation: Generation, settings: Setti
     with store.write() as tx:
         if not tx.generations.delete(generation.id, at_beat=None if is_here else generation.beat):
             return None
-        return _clear_up(
-            tx, generation, "crash", f"its engine ({generation.label}) died or stopped responding", settings
-        )
+        error = f"its engine ({generation.label}) died or stopped responding"
+        endings = _clear_up(tx, generation, "crash", error, settings)
+        is_last = all(other.process != generation.process for other in tx.generations.all())
+    if is_here and is_last:
+        machine.forget(generation.process)
+    return endings
 
 
 def retire(tx: Transaction, generation: Generation, settings: Settings) -> list[Ending]:

@@ -1,6 +1,7 @@
 """Tick: turns due occurrences into rows, and moves each job's cursor past them."""
 
 from collections.abc import Collection, Mapping, Sequence
+from copy import copy
 from dataclasses import dataclass, field
 from datetime import datetime
 
@@ -10,7 +11,7 @@ from wakeful.model.record import JobRecord, JobState, set_state, timeline_of
 from wakeful.model.run import SCHEDULE, LedgerRun, Status
 from wakeful.model.settings import CatchUpSettings
 from wakeful.rules.missed import Due, Span, plan_due
-from wakeful.rules.overlap import admit
+from wakeful.rules.overlap import admit, keeps_every_occurrence
 from wakeful.rules.pace import plan_turns
 from wakeful.schedules.timeline import Timeline
 from wakeful.store import Transaction
@@ -27,7 +28,8 @@ def plan(record: JobRecord, now: datetime) -> Plan:
 def tick(tx: Transaction, plans: Sequence[Plan], machine: Machine) -> list[LedgerRun]:
     """Carries out the plans whose jobs nobody has touched since they were read, so a second ticker is harmless."""
     unchanged = tx.jobs.lock_unchanged([record for record, _ in plans])
-    plans = [(record, due) for record, due in plans if record.id in unchanged]
+    # Copies, since the same plans are tried again if this transaction fails.
+    plans = [(copy(record), due) for record, due in plans if record.id in unchanged]
     passed_over = settle(tx, plans, live_open_runs(tx, unchanged, machine))
     tx.jobs.save_progress([record for record, _ in plans])
     return passed_over
@@ -111,6 +113,8 @@ class _Rows:
                 place = None
             elif admission.joins_backlog:
                 place = [run for run in open_runs if run.catch_up][-1].not_before
+            elif keeps_every_occurrence(record.definition):
+                place = occurrence
             else:
                 place = min([occurrence, *(run.not_before for run in admission.supersedes if run.not_before)])
             record.occurrences += 1

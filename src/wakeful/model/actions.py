@@ -97,3 +97,5 @@ class Reminder:
 
 Action = Prompt | Command | Call | Reminder
 ACTIONS: dict[str, type[Action]] = {action.kind: action for action in (Prompt, Command, Call, Reminder)}
+# The kinds whose whole point is that somebody reads their output.
+FOR_PEOPLE = (Prompt.kind, Reminder.kind)

@@ -37,15 +37,19 @@ class RunContext:
         self._leader: Process | None = None
         # Some of its work could not be stopped.
         self._abandoned = False
+        # Told to stop, it has either seen the flag or gone on to its end unaware.
+        self._saw_stop = self._ran_its_course = False
 
     @property
     def cancelled(self) -> bool:
         """True once the run has timed out or been told to stop."""
-        return self._stop.is_set()
+        return self.wait_cancelled(0)
 
     def wait_cancelled(self, timeout: float | None = None) -> bool:
         """Sleeps for up to `timeout` seconds, but no longer than until the run is told to stop. Gives `cancelled`."""
-        return self._stop.wait(timeout)
+        if stopped := self._stop.wait(timeout):
+            self._saw_stop = True
+        return stopped
 
     def report_usage(
         self, *, input_tokens: int = 0, output_tokens: int = 0, requests: int = 1, model: str | None = None

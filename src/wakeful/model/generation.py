@@ -19,6 +19,8 @@ class Generation:
     beat: int = 0
     concurrency: int
     agent_concurrency: int
+    # The digest of the config that it has read.
+    config: str | None
 
     def is_alive(self, machine: Machine, now: datetime) -> bool:
         """Certain on this machine, and a fair guess elsewhere."""

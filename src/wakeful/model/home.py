@@ -37,7 +37,8 @@ def load_settings(config: Config) -> Settings:
             return Settings.model_validate(dict(config))
         if config is None and not Path(where).exists():
             return Settings()
-        return Settings.model_validate(tomllib.loads(Path(where).read_text(encoding="utf-8-sig")))
+        data = tomllib.loads(Path(where).read_text(encoding="utf-8-sig"))
+        return Settings.model_validate(data, context=Path(where).absolute().parent)
     except ValidationError as error:
         raise InvalidInput(f"{where}: {explain(error)}") from None
     except UnicodeDecodeError:

@@ -1,27 +1,40 @@
 """The contents of config.toml."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from datetime import timedelta
+from hashlib import sha256
+from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
+    AfterValidator,
     BaseModel,
     BeforeValidator,
     ConfigDict,
     Field,
     PlainValidator,
     ValidationError,
+    ValidationInfo,
     field_validator,
     model_validator,
 )
 
 from wakeful.errors import InvalidInput, did_you_mean, quoted
 from wakeful.model.fields import Count, Duration, ModelName, PositiveDuration, Text, explain
-from wakeful.model.target import Targets, kind_of, normal_target
+from wakeful.model.target import kind_of, normal_target, read_targets
 
 MOST_SLOTS = 10_000
 Slots = Annotated[int, Field(ge=1, le=MOST_SLOTS)]
+
+
+def _beside_the_config(path: str, info: ValidationInfo) -> str:
+    """The validation's context is the config file's folder. Processes that share it run in different ones."""
+    return path if path.startswith("~") or not info.context else str(Path(info.context, path))
+
+
+ConfigPath = Annotated[Text, AfterValidator(_beside_the_config)]
+ConfigTargets = Annotated[Sequence[str], PlainValidator(lambda given, info: read_targets(given, info.context))]
 
 
 class Section(BaseModel):
@@ -45,7 +58,7 @@ class Secret(Section):
     """Where a secret is to be found. The secret itself is never in the config or the store."""
 
     env: Text | None = None
-    file: Text | None = None
+    file: ConfigPath | None = None
     command: Text | None = None
 
     @field_validator("env")
@@ -89,7 +102,7 @@ class AgentProfile(Section):
     fallbacks: list[ModelName] = []
     auth: list[str] = []
     instructions: str | None = None
-    workspace: Text | None = None
+    workspace: ConfigPath | None = None
 
 
 class SecretReference(Secret):
@@ -107,13 +120,13 @@ def _reference(value: object) -> object:
     return value
 
 
-def _address(value: object) -> str | SecretReference:
+def _address(value: object, info: ValidationInfo) -> str | SecretReference:
     if isinstance(value, str):
         if kind_of(value) == "name":
             raise ValueError("must be a URL or file:PATH")
-        return normal_target(value)
+        return normal_target(value, info.context)
     try:
-        return SecretReference.model_validate(_reference(value))
+        return SecretReference.model_validate(_reference(value), context=info.context)
     except ValidationError as error:
         raise ValueError(explain(error)) from None
 
@@ -130,8 +143,8 @@ class ChannelSettings(Section):
 
 
 class DeliverySettings(Section):
-    default: Targets = ()
-    alert: Targets = ()
+    default: ConfigTargets = ()
+    alert: ConfigTargets = ()
     # For webhooks that have no secret of their own.
     webhook_secret: Reference | None = None
     # For one part of one message.
@@ -143,10 +156,16 @@ class MonitorSettings(Section):
     every: PositiveDuration = timedelta(minutes=1)
 
 
+def _a_second_or_more(length: timedelta) -> timedelta:
+    if length < timedelta(seconds=1):
+        raise ValueError("must be at least 1s")
+    return length
+
+
 class EngineSettings(Section):
     concurrency: Slots = 32
     agent_concurrency: Slots = 4
-    lease: Annotated[Duration, Field(ge=timedelta(seconds=1))] = timedelta(seconds=30)
+    lease: Annotated[Duration, AfterValidator(_a_second_or_more)] = timedelta(seconds=30)
     # Between the order to stop and the use of force.
     settle: Duration = timedelta(seconds=5)
     # How long runs may go on once the engine is told to stop.
@@ -187,6 +206,11 @@ class Settings(Section):
                 if not profile.model and not self.auth[name].provider:
                     raise ValueError(f"give auth.{name} a provider or agents.{agent} a model, to say whose key it is")
         return self
+
+    def digest(self) -> str:
+        """Of the parts that jobs refer to, so that a process can tell whether an engine has the same."""
+        parts = (self.default_agent, self.agents, self.auth, self.channels, self.delivery)
+        return sha256(repr(parts).encode(errors="replace")).hexdigest()[:16]
 
     def agent(self, name: str | None) -> AgentProfile:
         """The profile of that name, else the default agent's, else an empty one."""

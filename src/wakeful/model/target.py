@@ -25,7 +25,7 @@ def kind_of(target: str) -> Literal["webhook", "file", "apprise", "name"]:
     return "apprise" if re.match(r"[a-z0-9+.-]+://", lower) else "name"
 
 
-def normal_target(target: object) -> str:
+def normal_target(target: object, folder: Path | None = None) -> str:
     """A file's path is made absolute, since the engine runs elsewhere."""
     if not isinstance(target, str) or not 0 < len(target := target.strip()) <= LONGEST_TARGET:
         raise InvalidInput(f"a target is a channel's name, a URL or file:PATH, of up to {LONGEST_TARGET} characters")
@@ -35,7 +35,7 @@ def normal_target(target: object) -> str:
         return target
     if not (path := target[5:].removeprefix("//")):
         raise InvalidInput("file: needs a path after it")
-    return f"file:{Path(os.path.expanduser(path)).absolute()}"  # noqa: PTH111 (Path's raises for an unknown user)
+    return f"file:{Path(folder or '', os.path.expanduser(path)).absolute()}"  # noqa: PTH111 (Path's raises for an unknown user)
 
 
 def redacted(target: str) -> str:
@@ -52,15 +52,15 @@ def redacted(target: str) -> str:
     return target
 
 
-def read_targets(given: Any) -> tuple[str, ...]:
+def read_targets(given: Any, folder: Path | None = None) -> tuple[str, ...]:
     listed = given if isinstance(given, list | tuple) else [given]
     if len(listed) > MOST_TARGETS:
         raise InvalidInput(f"has {len(listed)} targets, but the limit is {MOST_TARGETS}")
-    targets = tuple(dict.fromkeys(map(normal_target, listed)))
+    targets = tuple(dict.fromkeys(normal_target(target, folder) for target in listed))
     if NOWHERE in targets and len(targets) > 1:
         raise InvalidInput(f"has both {NOWHERE} and a target: give one or the other")
     return targets
 
 
 # A single target may stand for a list of one.
-Targets = Annotated[Sequence[str], PlainValidator(read_targets)]
+Targets = Annotated[Sequence[str], PlainValidator(lambda given: read_targets(given))]

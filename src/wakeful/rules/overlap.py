@@ -6,6 +6,9 @@ from dataclasses import dataclass
 from wakeful.model.job import Job
 from wakeful.model.run import SCHEDULE, LedgerRun, Status
 
+# Even a job that keeps every occurrence drops its oldest beyond this, or one that is too slow would queue without end.
+MOST_WAITING = 200
+
 
 @dataclass(frozen=True, slots=True)
 class Admission:
@@ -21,13 +24,11 @@ def keeps_every_occurrence(job: Job) -> bool:
 
 
 def admit(job: Job, open_runs: Sequence[LedgerRun], *, scheduled: bool, catch_up: bool = False) -> Admission:
-    if scheduled and job.missed == "all" and (catch_up or any(run.catch_up for run in open_runs)):
-        return Admission(joins_backlog=True)
     running = [run for run in open_runs if run.status == Status.RUNNING]
+    waiting = [run for run in open_runs if scheduled and run.status == Status.QUEUED and run.trigger == SCHEDULE]
+    supersedes = waiting[: 1 - MOST_WAITING] if keeps_every_occurrence(job) else waiting
+    if scheduled and job.missed == "all" and (catch_up or any(run.catch_up for run in open_runs)):
+        return Admission(supersedes=supersedes, joins_backlog=True)
     if running and job.overlap == "skip":
         return Admission(skip=True)
-    waiting = [run for run in open_runs if run.status == Status.QUEUED and run.trigger == SCHEDULE]
-    return Admission(
-        stops=running if job.overlap == "replace" else (),
-        supersedes=waiting if scheduled and not keeps_every_occurrence(job) else (),
-    )
+    return Admission(stops=running if job.overlap == "replace" else (), supersedes=supersedes)

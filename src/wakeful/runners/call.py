@@ -28,10 +28,14 @@ class CallRunner(Runner):
         CURRENT.set(context)
         name = str(job.action.function)
         # The first import may be slow.
-        function = _find(name, job.cwd) if name in self._imported else await _on_thread(partial(_find, name, job.cwd))
+        function = (
+            _find(name, job.cwd)
+            if name in self._imported
+            else await in_thread(partial(_find, name, job.cwd), "wakeful-import")
+        )
         self._imported.add(name)
         call = partial(function, *job.action.args, **job.action.kwargs)
-        result = call() if inspect.iscoroutinefunction(function) else await _on_thread(call)
+        result = call() if inspect.iscoroutinefunction(function) else await _on_thread(call, context)
         if inspect.isawaitable(result):
             result = await result
         if result is None or isinstance(result, str):
@@ -55,12 +59,14 @@ def _find(name: str, folder: str | None) -> Callable[..., Any]:
     return function
 
 
-async def _on_thread(work: Callable[[], T]) -> T:
+async def _on_thread(work: Callable[[], T], context: RunContext) -> T:
     thread = in_thread(work, "wakeful-call")
     try:
         return await asyncio.shield(thread)
     except asyncio.CancelledError:
         # A thread cannot be stopped. It has its flag, and the run lasts until it ends or the engine abandons it.
         with suppress(Exception, SystemExit):
-            await thread
+            result = await thread
+            context._ran_its_course = not context._saw_stop and not inspect.isawaitable(result)
+            return result
         raise

@@ -1,5 +1,6 @@
 """Time zones, and what happens to a wall-clock time when their clocks change."""
 
+import os
 from datetime import UTC, datetime, tzinfo
 from functools import lru_cache
 from zoneinfo import ZoneInfo, available_timezones
@@ -29,11 +30,13 @@ def zone_name(tz: str | ZoneInfo | None) -> str:
         return find_zone(str(tz)).key
     import tzlocal
 
+    # tzlocal passes over a TZ that it does not know, and gives a zone that the machine's programs are not in.
+    named = os.environ.get("TZ", "").removeprefix(":").replace("UTC0", "UTC")
     try:
-        return find_zone(tzlocal.get_localzone_name() or "UTC").key
+        return find_zone(named if named and not named.startswith("/") else tzlocal.get_localzone_name() or "UTC").key
     except (LookupError, ValueError) as error:
         raise InvalidInput(
-            f"this machine's time zone has no IANA name ({error}). Give a zone such as Europe/Berlin, or set TZ to one."
+            f"this machine's time zone is not known ({error}) Give the job a zone, or set TZ to one."
         ) from error
 
 

@@ -35,6 +35,15 @@ class Moment(TypeDecorator[datetime]):
             return None
 
 
+class Counter(TypeDecorator[int]):
+    impl = BigInteger
+    cache_ok = True
+
+    def process_result_value(self, value: Any, dialect: Dialect) -> int:
+        # As above. A count that was lost is no reason to stop the job.
+        return value if isinstance(value, int) else 0
+
+
 class UsageJson(TypeDecorator[Usage]):
     impl = Text
     cache_ok = True
@@ -51,11 +60,13 @@ class ProcessText(TypeDecorator[Process]):
     cache_ok = True
 
     def process_bind_param(self, value: Process | None, dialect: Dialect) -> str | None:
-        return None if value is None else f"{value.pid} {value.birth}"
+        return None if value is None else f"{value.pid} {value.birth} {value.lock}"
 
     def process_result_value(self, value: str | None, dialect: Dialect) -> Process | None:
-        pid, _, birth = (value or "").partition(" ")
-        return Process(int(pid), birth) if pid else None
+        if value is None:
+            return None
+        pid, birth, lock = value.split(" ", 2)
+        return Process(int(pid), birth, lock)
 
 
 class Numbers(TypeDecorator[tuple[int, ...]]):

@@ -1,9 +1,10 @@
 from dataclasses import fields
-from datetime import datetime, timedelta
+from datetime import datetime
 
 from sqlalchemy import bindparam, select
 
 from wakeful.model.generation import Generation
+from wakeful.model.settings import Settings
 from wakeful.store.tables import generations
 from wakeful.store.topics import Queries, Topic
 
@@ -23,11 +24,18 @@ class Generations(Queries):
         """Whether it still exists. If so, it cannot be reaped before this transaction ends."""
         return self._execute(_HOLD, {"id": id}).first() is not None
 
-    def renew(self, id: str, now: datetime, lease: timedelta) -> bool:
-        query = generations.update().where(generations.c.id == id)
-        return bool(
-            self._execute(query.values(renewed_at=now, expires_at=now + lease, beat=generations.c.beat + 1)).rowcount
+    def renew(self, id: str, now: datetime, settings: Settings) -> bool:
+        """Also records the settings, which a reload may have changed."""
+        engine = settings.engine
+        renewal = generations.update().values(
+            renewed_at=now,
+            expires_at=now + engine.lease,
+            beat=generations.c.beat + 1,
+            concurrency=engine.concurrency,
+            agent_concurrency=engine.agent_concurrency,
+            config=settings.digest(),
         )
+        return bool(self._execute(renewal.where(generations.c.id == id)).rowcount)
 
     def delete(self, id: str, *, at_beat: int | None = None) -> bool:
         """With `at_beat`, only if it has not been renewed since."""

@@ -118,8 +118,9 @@ class Jobs(Queries):
         query = select(jobs.c.state, func.count()).group_by(jobs.c.state)
         return dict(self._execute(query).all())
 
-    def failing(self, limit: int) -> list[JobRecord]:
-        query = jobs.select().where(jobs.c.failures > 0, jobs.c.state.in_([JobState.ACTIVE, JobState.PAUSED]))
+    def failing(self, limit: int, *, ended_since: datetime) -> list[JobRecord]:
+        current = (jobs.c.state != JobState.ENDED) | (jobs.c.state_since > ended_since)
+        query = jobs.select().where(jobs.c.failures > 0, NOT_REMOVED, current)
         return self._records(query.order_by(jobs.c.failures.desc(), jobs.c.name).limit(limit))
 
     def delete_forgotten(self, before: datetime, limit: int) -> list[str]:

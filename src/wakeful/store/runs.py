@@ -5,7 +5,7 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, Executable, bindparam, exists, func, select, union_all
 
-from wakeful.model.run import LedgerRun, Status
+from wakeful.model.run import SCHEDULE, LedgerRun, Status
 from wakeful.rules.slots import Waiting
 from wakeful.store.records import Mapper
 from wakeful.store.tables import PENDING, QUEUED, RUNNING, deliveries, runs, word
@@ -118,6 +118,13 @@ class Runs(Queries):
             query = runs.update().where(QUEUED, runs.c.job_id == bindparam("key"), runs.c.catch_up)
             self._execute(query, [{"key": job_id, "not_before": turn} for job_id, turn in turns.items()])
             self._changed.add(Topic.RUNS)
+
+    def move_to_queue(self, job_id: str, queue: str | None) -> None:
+        """A job's scheduled runs that wait. In no queue, nobody claims them."""
+        waiting = runs.update().where(QUEUED, runs.c.job_id == job_id, runs.c.trigger == SCHEDULE)
+        if self._execute(waiting.values(queue=queue)).rowcount:
+            # The ticker gives a catch-up run its turn.
+            self._changed.update([Topic.RUNS, Topic.SCHEDULES])
 
     def release_by(self, job_id: str, moment: datetime) -> None:
         """Lets a job's waiting runs start at `moment`, where they would have waited longer."""

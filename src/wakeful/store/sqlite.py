@@ -9,8 +9,9 @@ from contextlib import closing, contextmanager, suppress
 from functools import partial
 from pathlib import Path
 
-from sqlalchemy import URL, Connection, QueuePool, StaticPool, create_engine
-from sqlalchemy.exc import DBAPIError
+from sqlalchemy import URL, Connection, QueuePool, StaticPool, create_engine, event
+from sqlalchemy.engine import ExceptionContext
+from sqlalchemy.exc import DBAPIError, IntegrityError
 
 from wakeful.errors import StoreError
 
@@ -38,13 +39,15 @@ class SQLite:
     def __init__(self, path: Path | None) -> None:
         """With no path, the store is in memory."""
         self.location = str(path or ":memory:")
-        self._path = path
+        self._path, self._gone = path, False
         # Threads take turns here, since SQLite's own way of waiting for a lock is to sleep and try again.
         self._turn = threading.Lock()
         if path:
             self._create_for_owner_only(path)
         pool = {"poolclass": QueuePool, "max_overflow": -1} if path else {"poolclass": StaticPool}
-        self._engine = create_engine(URL.create("sqlite"), creator=self._connect, **pool)
+        self._engine = create_engine(URL.create("sqlite"), creator=self._connect, hide_parameters=True, **pool)
+        if path:
+            event.listen(self._engine, "handle_error", _start_afresh)
 
     @contextmanager
     def transaction(self, *, write: bool) -> Iterator[Connection]:
@@ -95,6 +98,7 @@ class SQLite:
             connection.exec_driver_sql("VACUUM INTO ?", (str(path),))
 
     def close(self) -> None:
+        self._gone = not self._path
         self._engine.dispose()
 
     def _poll(self, on_change: Callable[[], None], done: threading.Event) -> None:
@@ -110,6 +114,8 @@ class SQLite:
                     done.wait(POLL_SECONDS)
 
     def _connect(self) -> sqlite3.Connection:
+        if self._gone:
+            raise StoreError("the store was in memory, and has been closed: make a new scheduler")
         # With mode=rw, a store that was deleted meanwhile is an error and not a new, empty file.
         address = f"{self._path.as_uri()}?mode=rw" if self._path else ":memory:"
         connection = sqlite3.connect(
@@ -152,13 +158,17 @@ class SQLite:
     def _faults(self) -> Iterator[None]:
         try:
             yield
+        except IntegrityError:
+            raise  # The store is in order. It is the row that is not.
         except (DBAPIError, sqlite3.Error) as error:
             cause = error.orig if isinstance(error, DBAPIError) else error
-            if self._path:
-                # A connection that found the file read-only stays so after the file is mended.
-                self._engine.dispose()
             fault = _FAULTS.get(_code(cause), "refused a statement ({}).")
             raise StoreError(f"the store {self.location} {fault.format(cause)}") from error
+
+
+def _start_afresh(failure: ExceptionContext) -> None:
+    """Has the pool open new connections, since one that found the file read-only stays so after it is mended."""
+    failure.is_disconnect = isinstance(failure.original_exception, sqlite3.OperationalError)
 
 
 def _code(error: BaseException | None) -> int:

@@ -73,6 +73,13 @@ class Store:
         finally:
             self._listeners.remove(listener)
 
+    def is_own_file(self, path: Path) -> bool:
+        return str(path.resolve()) in [self.location + suffix for suffix in ("", "-wal", "-shm")]
+
+    def lock_file(self, name: str) -> str | None:
+        """A place for one, beside the store."""
+        return None if self.location == ":memory:" else f"{self.location}-engine-{name}"
+
     def check(self) -> None:
         """Reads all of the store in search of damage."""
         self._database.check()
@@ -86,7 +93,7 @@ class Store:
     def backup(self, target: Path, *, replace: bool) -> None:
         if target.is_dir():
             raise InvalidInput(f"{target} is a folder: give the name of the file to write")
-        if str(target.resolve()) in [self.location + suffix for suffix in ("", "-wal", "-shm")]:
+        if self.is_own_file(target):
             raise InvalidInput(f"{target} is the store itself: give another file")
         if target.exists() and not replace:
             raise InvalidInput(f"{target} exists: give another file, or --replace to overwrite it")

@@ -15,7 +15,7 @@ from sqlalchemy import (
     literal_column,
 )
 
-from wakeful.store.columns import Moment, Numbers, ProcessText, UsageJson
+from wakeful.store.columns import Counter, Moment, Numbers, ProcessText, UsageJson
 
 
 def word(text: str) -> ColumnElement[str]:
@@ -41,16 +41,16 @@ jobs = Table(
     Column("reason", Text),
     Column("next_run_at", Moment),
     Column("created_at", Moment, nullable=False),
-    Column("occurrences", BigInteger, nullable=False),
-    Column("runs", BigInteger, nullable=False),
-    Column("failures", BigInteger, nullable=False),
-    Column("pruned", BigInteger, nullable=False),
+    Column("occurrences", Counter, nullable=False),
+    Column("runs", Counter, nullable=False),
+    Column("failures", Counter, nullable=False),
+    Column("pruned", Counter, nullable=False),
     Column("last_status", Text),
     Column("kind", Text, nullable=False),
     Column("queue", Text, nullable=False),
     Column("cursor", Moment, nullable=False),
     Column("state_since", Moment, nullable=False),
-    Column("version", BigInteger, nullable=False),
+    Column("version", Counter, nullable=False),
     Column("definition", Text, nullable=False),
     Column("alerted_at", Moment),
 )
@@ -172,6 +172,7 @@ generations = Table(
     Column("beat", BigInteger, nullable=False),
     Column("concurrency", Integer, nullable=False),
     Column("agent_concurrency", Integer, nullable=False),
+    Column("config", Text),
 )
 
 cooldowns = Table(

@@ -1,11 +1,12 @@
 """Which machine this is, and whether a process on it is still the one that it was."""
 
+import fcntl
 import os
 import socket
 import sys
-from collections.abc import Iterable
-from contextlib import suppress
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass, replace
 from datetime import timedelta
 from functools import cached_property
 from pathlib import Path
@@ -18,6 +19,8 @@ class Process:
     pid: int
     # Tells this process from a later one with the same pid.
     birth: str
+    # For an engine, a file that it keeps locked. It shows the end of an engine whose process lives on, or has exec'd.
+    lock: str = ""
 
 
 class Machine:
@@ -30,14 +33,34 @@ class Machine:
             name += "/" + Path("/etc/machine-id").read_text()[:8].strip()
         return name
 
-    def own_process(self) -> Process:
-        return Process(os.getpid(), birth_of(os.getpid()) or "")
+    @contextmanager
+    def presence(self, lock: str | None) -> Iterator[Process]:
+        """An identity that is alive until the block ends. Without a lock file, it is until the process does."""
+        with ExitStack() as held:
+            process = Process(os.getpid(), birth_of(os.getpid()) or "")
+            with suppress(OSError):
+                if lock:
+                    held.callback(os.close, file := os.open(lock, os.O_CREAT | os.O_RDONLY, 0o600))
+                    fcntl.flock(file, fcntl.LOCK_EX)
+                    process = replace(process, lock=lock)
+            yield process
 
     def is_alive(self, process: Process) -> bool:
-        return birth_of(process.pid) == process.birth
+        if birth_of(process.pid) != process.birth:
+            return False
+        with suppress(OSError), Path(process.lock).open() as lock:
+            fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
+            return False
+        return True
+
+    def forget(self, process: Process) -> None:
+        """Once no generation refers to it."""
+        with suppress(OSError):
+            Path(process.lock).unlink()
 
     def stop_orphans(self, run_ids: Iterable[str], leaders: Iterable[Process], settle: timedelta) -> None:
         """Stops whatever the runs of a dead engine left going."""
+        # A group whose leader has gone is left to be found by its mark, since its number may be a stranger's by now.
         stop_processes(set(run_ids), {leader.pid for leader in leaders if self.is_alive(leader)}, settle)
 
 

@@ -1,4 +1,4 @@
-"""The outbox, the last answer that each target has had, and when a job's failures were last told of."""
+"""The outbox, each target's last answer, when a job's failures were last told of, and each engine's config."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -9,6 +9,7 @@ down_revision = "0001"
 
 def upgrade() -> None:
     op.add_column("jobs", sa.Column("alerted_at", sa.BigInteger()))
+    op.add_column("generations", sa.Column("config", sa.Text()))
     op.create_table(
         "deliveries",
         sa.Column("seq", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), primary_key=True),
