@@ -182,3 +182,10 @@ def test_a_result_that_cannot_be_stored_holds_up_no_other(sandbox, monkeypatch, 
     assert story(box, "bad") == [OK]
     assert [record.facts["job"] for record in caplog.records] == ["bad"]
     caplog.clear()
+
+
+def test_an_order_to_stop_that_comes_just_after_the_answer_does_not_undo_it(sandbox):
+    box = sandbox(agent=FakeAgent(lambda prompt: box.scheduler.restart() or "in hand"))
+    box.scheduler.add(Job("j", At("in 1m"), Prompt("p")))
+    box.advance(minutes=2)
+    assert story(box) == [OK]

@@ -85,6 +85,13 @@ class Oracle:
     def saw_part(self, target, message, part):
         self.parts[target].append((message.id, part))
 
+    def open_runs(self):
+        """Without those that a one-shot holds while its own failures have it paused, which wait for the user."""
+        scheduler = self._world.scheduler
+        holding = {job.id for job in scheduler.jobs() if job.reason == "failures" and isinstance(job.schedule, At)}
+        waiting = [run for run in scheduler.runs(status="queued") if not (run.job_id in holding and run.queue is None)]
+        return waiting + scheduler.runs(status="running")
+
     def judge(self):
         scheduler = self._world.scheduler
         with self._world.store.read() as tx:
@@ -99,8 +106,8 @@ class Oracle:
             self._nothing_vanishes(job, [run for run in own if run.trigger == "schedule" and run.attempt == 1])
             self._repeats_were_asked_for(job, own)
         self._nothing_starts_twice(runs)
-        stuck = [run for run in runs.values() if run.status in ("queued", "running")]
-        demand(not stuck, "a run stays open for ever", *stuck)
+        stuck = self.open_runs()
+        demand(not stuck, "a run stays open for ever", *stuck[:3])
         self._no_answer_is_lost(runs)
 
     def _nothing_vanishes(self, job, rows):

@@ -147,12 +147,8 @@ class World(logging.Handler):
 
         def is_over():
             with self.store.read() as tx:
-                busy = any(tx.runs.count_open().values()) or tx.deliveries.count("pending")
-                return (
-                    not busy
-                    and not tx.jobs.count_due("default", tx.now)
-                    and not any(p.is_busy() for p in self.living())
-                )
+                busy = tx.deliveries.count("pending") or tx.jobs.count_due("default", tx.now)
+            return not (busy or self.oracle.open_runs() or any(process.is_busy() for process in self.living()))
 
         for _ in range(240):
             if not self.living():

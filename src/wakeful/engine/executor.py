@@ -58,7 +58,7 @@ class Executor:
         work.task.add_done_callback(lambda task: self._ended(work, task))
 
     def stop(self, work: Work, outcome: Outcome) -> None:
-        if work.outcome or work.stopped_as or not work.task:
+        if work.stopped_as or not work.task or work.task.done():
             return
         work.stopped_as = outcome
         work.context._stop.set()
