@@ -294,4 +294,4 @@ def test_a_one_shot_that_failed_with_nobody_to_tell_still_shows(cli, scheduler):
     with scheduler.running():
         ended(scheduler, "j")
     assert cli("status", "--json").json["failing"] == {"j": 1}
-    assert "has ended with a failure" in cli("doctor").out
+    assert "its last attempt failed" in cli("doctor").out

@@ -145,6 +145,7 @@ def test_a_stopped_engine_on_this_machine_is_never_reaped(scheduler, serve, froz
     serve()
     scheduler.add(Job("meanwhile", Every("2s"), Reminder("r"), times=2))
     ended(scheduler, "meanwhile", 2)
+    assert scheduler.why("j").next[0].code == "stalled"
     engine.signal(signal.SIGCONT)
     assert [(run.status, run.output) for run in ended(scheduler, "j")] == [("ok", "answer 1\n")]
     assert len(lines_of(tmp_path / "witness")) == 1

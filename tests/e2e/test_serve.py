@@ -1,6 +1,8 @@
 import json
 import re
 import signal
+import subprocess
+import sys
 
 from support.waiting import ended, is_alive, lines_of, until
 from wakeful import At, Command, Job, Reminder, Scheduler
@@ -105,3 +107,15 @@ def test_ctrl_c_cancels_the_run_that_is_waited_for(start, scheduler, tmp_path):
     waiting.signal(signal.SIGTERM)
     assert waiting.wait() == 130
     assert ([run.status for run in scheduler.runs()], is_alive(pid)) == (["cancelled"], False)
+
+
+def test_a_log_that_nobody_reads_stops_neither_the_jobs_nor_the_shutdown(scheduler):
+    with subprocess.Popen([sys.executable, "-m", "wakeful", "serve"], stdout=subprocess.PIPE) as engine:
+        try:
+            # Their lines come to several times what a pipe holds.
+            scheduler.add_many(Job(f"{n:0>200}", At("now"), Reminder("r"), grace="1h") for n in range(500))
+            until(lambda: not scheduler.jobs())
+            engine.terminate()
+            assert until(lambda: engine.poll() is not None and [engine.returncode]) == [0]
+        finally:
+            engine.kill()

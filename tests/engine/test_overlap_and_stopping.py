@@ -2,7 +2,8 @@ import asyncio
 
 import pytest
 
-from wakeful import At, Every, Job, Prompt, Reminder, WakefulError
+from wakeful import At, Every, Job, Prompt, Reminder, StoreError, WakefulError
+from wakeful.engine import recorder
 from wakeful.ledger import finish
 from wakeful.testing import FakeAgent
 
@@ -188,4 +189,27 @@ def test_an_order_to_stop_that_comes_just_after_the_answer_does_not_undo_it(sand
     box = sandbox(agent=FakeAgent(lambda prompt: box.scheduler.restart() or "in hand"))
     box.scheduler.add(Job("j", At("in 1m"), Prompt("p")))
     box.advance(minutes=2)
+    assert story(box) == [OK]
+
+
+def test_a_run_that_has_ended_but_is_not_yet_stored_overlaps_nothing(sandbox, monkeypatch):
+    def locked(*arguments, **options):
+        raise StoreError("locked")
+
+    box = sandbox(agent=FakeAgent(takes="5s"))
+    box.scheduler.add(Job("j", Every("1m"), Prompt("p")))
+    with monkeypatch.context() as patch:
+        patch.setattr(recorder, "finish", locked)
+        box.advance(seconds=130)
+    box.advance(seconds=10)
+    assert story(box) == [OK, OK]
+
+
+def test_a_restart_during_a_shutdown_changes_nothing(sandbox):
+    box = sandbox(agent=FakeAgent(takes="20s"))
+    box.scheduler.add(Job("j", At("in 1m"), Prompt("p")))
+    box.advance(minutes=1)
+    box.scheduler.stop()
+    box.scheduler.restart()
+    box.advance(minutes=1)
     assert story(box) == [OK]

@@ -1,12 +1,10 @@
 """The commands that run an engine in the foreground: loop and serve."""
 
 import asyncio
-import json
 import logging
 import signal
 from collections.abc import Callable
 from contextlib import suppress
-from datetime import UTC, datetime
 from secrets import token_hex
 from typing import Annotated, Any
 
@@ -14,6 +12,7 @@ import typer
 
 from wakeful.cli.app import Invocation, command
 from wakeful.cli.deliveries import warn_of_undelivered
+from wakeful.cli.event_log import printed_events
 from wakeful.cli.flags import option_flags, prompt_text, read_options
 from wakeful.cli.runs import summary_of
 from wakeful.cli.terminal import aside, harmless, warn
@@ -24,7 +23,6 @@ from wakeful.model.job import Job
 from wakeful.model.run import FAILURES
 from wakeful.scheduler import Scheduler
 from wakeful.schedules import Every
-from wakeful.schedules.moments import iso
 
 
 @command(
@@ -85,14 +83,9 @@ def serve(
     SIGTERM or Ctrl-C gives runs 30 s to end, and a second one stops them at once. SIGHUP reads the config again.
     SIGUSR1 restarts in place.
     """
-    handler = logging.StreamHandler(call.out)
-    handler.setFormatter(_JsonLines() if call.as_json else _TextLines())
-    log = logging.getLogger("wakeful")
-    log.addHandler(handler)
-    log.setLevel(logging.INFO)
-    log.propagate = False
-    # Unlike asyncio.run, this does not wait for a coroutine that refused to be cancelled and was abandoned.
-    asyncio.new_event_loop().run_until_complete(_serve(call.scheduler, concurrency, agent_concurrency))
+    with printed_events(call.out.fileno(), as_json=call.as_json):
+        # Unlike asyncio.run, this does not wait for a coroutine that refused to be cancelled and was abandoned.
+        asyncio.new_event_loop().run_until_complete(_serve(call.scheduler, concurrency, agent_concurrency))
 
 
 async def _serve(scheduler: Scheduler, concurrency: int | None, agent_concurrency: int | None) -> None:
@@ -118,17 +111,3 @@ async def _serve(scheduler: Scheduler, concurrency: int | None, agent_concurrenc
     on_signal(signal.SIGHUP, with_new_config, scheduler.reload)
     on_signal(signal.SIGUSR1, with_new_config, scheduler.restart)
     await scheduler.serve(concurrency=concurrency, agent_concurrency=agent_concurrency)
-
-
-class _TextLines(logging.Formatter):
-    def format(self, record: logging.LogRecord) -> str:
-        time = datetime.fromtimestamp(record.created)
-        return f"{time:%Y-%m-%d %H:%M:%S} {record.levelname.lower():7} {record.getMessage()}"
-
-
-class _JsonLines(logging.Formatter):
-    def format(self, record: logging.LogRecord) -> str:
-        head = {"time": iso(datetime.fromtimestamp(record.created, UTC)), "level": record.levelname.lower()}
-        return json.dumps(
-            head | {"event": getattr(record, "event", record.getMessage()), **getattr(record, "facts", {})}
-        )

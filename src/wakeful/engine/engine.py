@@ -40,7 +40,7 @@ class Engine:
         self._lease = Lease(parts, self._executor, self._generation_begun, lambda: self._courier.generations_in_use)
         self._courier: Courier = Courier(parts, self._lease)
         self._stopper = Stopper(parts, self._executor)
-        ticker = Ticker(parts, lambda: self._dispatcher.wake())
+        ticker = Ticker(parts, self._executor, lambda: self._dispatcher.wake())
         self._dispatcher: Dispatcher = Dispatcher(parts, self._executor, self._lease, ticker, self._stopper)
         # These begin work, and are the first to stop. The others see it through.
         self._front: list[Service] = [Reaper(parts), ticker, self._dispatcher, Warmer(parts)]
@@ -97,6 +97,8 @@ class Engine:
         self.wake()
 
     def restart(self) -> None:
+        if self._stopping.is_set():
+            return
         self._stop_runs(Outcome(Status.CANCELLED, "restart"))
         self._lease.begin_anew()
 

@@ -65,6 +65,11 @@ class Executor:
         work.task.cancel()
         self._set_timer(work, work.context._settings.engine.settle + work.allowance, lambda: self._abandon(work))
 
+    def is_over(self, run_id: str) -> bool:
+        """Whether the run has ended here, with its result still to be stored. Any thread may ask."""
+        work = self.work.get(run_id)
+        return work is not None and work.outcome is not None
+
     def with_news(self) -> list[Work]:
         return [work for work in self.work.values() if work.has_news or work.outcome]
 

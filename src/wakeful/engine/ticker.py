@@ -6,6 +6,7 @@ from datetime import datetime, timedelta
 from functools import partial
 
 from wakeful.engine.events import emit, emit_ended, gist
+from wakeful.engine.executor import Executor
 from wakeful.engine.parts import Parts
 from wakeful.engine.service import AT_ONCE, SET_ASIDE_SECONDS, Service
 from wakeful.ledger.batches import BATCH
@@ -31,9 +32,9 @@ class Ticker(Service):
 
     topics = (Topic.SCHEDULES,)
 
-    def __init__(self, parts: Parts, on_turns_given: Callable[[], None]) -> None:
+    def __init__(self, parts: Parts, executor: Executor, on_turns_given: Callable[[], None]) -> None:
         super().__init__(parts)
-        self._on_turns_given = on_turns_given
+        self._executor, self._on_turns_given = executor, on_turns_given
         # Jobs that cannot be read or settled stay as they are in the store, so each is noted here, with when and why.
         self._set_aside: dict[str, tuple[float, str]] = {}
         self._clock_difference: float | None = None
@@ -55,7 +56,8 @@ class Ticker(Service):
         look = await parts.read(self._look, set_aside)
         faults = [(record, str(record.error)) for record in look.unreadable]
         if look.plans:
-            passed_over, culprits = await parts.write_each(partial(tick, machine=parts.machine), look.plans)
+            step = partial(tick, machine=parts.machine, is_over=self._executor.is_over)
+            passed_over, culprits = await parts.write_each(step, look.plans)
             faults += [(record, gist(error)) for (record, _), error in culprits]
             for run in passed_over:
                 emit_ended(run)

@@ -141,7 +141,7 @@ def _job(record: JobRecord, store: Store) -> Iterator[Check]:
     elif record.reason == "failures":
         yield Check("jobs", "warning", f"{name} was paused by its failures. {why}")
     elif record.failures and record.reason == "done" and store.clock.now() - record._state_since < RECENT:
-        yield Check("jobs", "warning", f"{name} has ended with a failure. {why}")
+        yield Check("jobs", "warning", f"{name} has no more occurrences, and its last attempt failed. {why}")
     elif record.enabled:
         if record.failures:
             yield Check("jobs", "warning", f"{name} has failed {record.failures} in a row. {why}")

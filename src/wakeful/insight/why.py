@@ -165,6 +165,10 @@ class _Inquiry:
 
     def _running(self, run: LedgerRun) -> Finding:
         assert run.started_at
+        for engine in self._tx.generations.all():
+            if engine.id == run.generation and engine.expires_at < self._now:
+                text = f"Run {run.id} is held by a scheduler ({engine.label}) that is stopped or stuck."
+                return Finding("stalled", text, "wakeful doctor")
         if run.stop_reason:
             return Finding("stopping", f"Run {run.id} has been told to stop, and is settling.")
         limit = self._when(run.started_at + timeout_of(self._job))

@@ -1,6 +1,6 @@
 """Tick: turns due occurrences into rows, and moves each job's cursor past them."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -25,12 +25,14 @@ def plan(record: JobRecord, now: datetime) -> Plan:
     return record, plan_due(record.definition, timeline_of(record, record.definition), now)
 
 
-def tick(tx: Transaction, plans: Sequence[Plan], machine: Machine) -> list[LedgerRun]:
+def tick(tx: Transaction, plans: Sequence[Plan], machine: Machine, is_over: Callable[[str], bool]) -> list[LedgerRun]:
     """Carries out the plans whose jobs nobody has touched since they were read, so a second ticker is harmless."""
     unchanged = tx.jobs.lock_unchanged([record for record, _ in plans])
     # Copies, since the same plans are tried again if this transaction fails.
     plans = [(copy(record), due) for record, due in plans if record.id in unchanged]
-    passed_over = settle(tx, plans, live_open_runs(tx, unchanged, machine))
+    open_runs = live_open_runs(tx, unchanged, machine)
+    # After a fault of the store, a run may have ended long before its row says so.
+    passed_over = settle(tx, plans, {id: [r for r in runs if not is_over(r.id)] for id, runs in open_runs.items()})
     tx.jobs.save_progress([record for record, _ in plans])
     return passed_over
 

@@ -1,0 +1,70 @@
+"""The log that `serve` prints."""
+
+import json
+import logging
+import os
+import queue
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from datetime import UTC, datetime
+
+from wakeful.schedules.moments import iso
+
+MOST_UNWRITTEN = 50_000
+FLUSH_SECONDS = 2
+
+
+@contextmanager
+def printed_events(descriptor: int, *, as_json: bool) -> Iterator[None]:
+    handler = _Printer(descriptor)
+    handler.setFormatter(_JsonLines() if as_json else _TextLines())
+    log = logging.getLogger("wakeful")
+    log.addHandler(handler)
+    log.setLevel(logging.INFO)
+    log.propagate = False
+    try:
+        yield
+    finally:
+        handler.finish()
+
+
+class _Printer(logging.Handler):
+    """Writes on a thread, so that a pipe which nobody reads, or a paused terminal, costs lines and not runs."""
+
+    def __init__(self, descriptor: int) -> None:
+        super().__init__()
+        self._descriptor = descriptor
+        self._lines: queue.SimpleQueue[str | None] = queue.SimpleQueue()
+        self._thread = threading.Thread(target=self._write, name="wakeful-log", daemon=True)
+        self._thread.start()
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if self._lines.qsize() < MOST_UNWRITTEN:
+            self._lines.put(self.format(record))
+
+    def finish(self) -> None:
+        self._lines.put(None)
+        self._thread.join(FLUSH_SECONDS)
+
+    def _write(self) -> None:
+        # Not through sys.stdout, whose lock a blocked thread would hold against the interpreter's exit.
+        for line in iter(self._lines.get, None):
+            data = f"{line}\n".encode(errors="backslashreplace")
+            with suppress(OSError):
+                while data:
+                    data = data[os.write(self._descriptor, data) :]
+
+
+class _TextLines(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        time = datetime.fromtimestamp(record.created)
+        return f"{time:%Y-%m-%d %H:%M:%S} {record.levelname.lower():7} {record.getMessage()}"
+
+
+class _JsonLines(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        head = {"time": iso(datetime.fromtimestamp(record.created, UTC)), "level": record.levelname.lower()}
+        return json.dumps(
+            head | {"event": getattr(record, "event", record.getMessage()), **getattr(record, "facts", {})}
+        )
