@@ -1,0 +1,128 @@
+from collections.abc import Iterator
+from dataclasses import replace
+from datetime import timedelta
+
+from wakeful.insight.finding import Finding
+from wakeful.insight.inquiry import Inquiry
+from wakeful.insight.status import serving
+from wakeful.ledger.tick import live_open_runs, plan
+from wakeful.model.job import timeout_of
+from wakeful.model.record import JobState, command_on
+from wakeful.model.run import LedgerRun, Status
+from wakeful.rules.overlap import admit
+from wakeful.schedules.durations import roughly
+
+# A clock that is put right by a few seconds is no fault to speak of.
+CLOCK_SLACK = timedelta(minutes=1)
+
+
+class LookAhead(Inquiry):
+    """What holds up the next run."""
+
+    def next(self) -> Iterator[Finding]:
+        record = self._record
+        open_runs = self._tx.runs.open_of([record.id])[record.id]
+        live = live_open_runs(self._tx, [record.id], self._machine).get(record.id, [])
+        running = [run for run in live if run.status == Status.RUNNING]
+        queued = sorted(
+            (run for run in live if run.status == Status.QUEUED), key=lambda run: run.not_before or self._now
+        )
+        pending = self._tx.deliveries.newest(record.id, 1, "pending")
+        if record.enabled or queued or pending or len(live) < len(open_runs):
+            yield from self._engines()
+        for run in (run for run in open_runs if run not in live):
+            yield Finding(
+                "orphaned", f"The scheduler that ran {run.id} has died. The next one records it as interrupted."
+            )
+        for run in running[:3]:
+            yield self._running(run)
+        if queued:
+            waiting = self._waiting(queued[0], running)
+            more = f" {len(queued) - 1} more wait behind it." if len(queued) > 1 else ""
+            yield replace(waiting, text=waiting.text + more)
+        yield self._schedule(live) if record.enabled else self._not_active()
+
+    def _engines(self) -> Iterator[Finding]:
+        engines = serving(self._tx, self._machine, self._record._queue)
+        if not engines:
+            yield Finding("no_engine", "No scheduler is running, so nothing will start.", "wakeful serve")
+        elif all(engine.expires_at < self._now for engine in engines):
+            silent = roughly(self._now - engines[0].renewed_at)
+            text = f"The scheduler ({engines[0].label}) has been silent for {silent}: it is stopped or stuck."
+            yield Finding("stalled", text, "wakeful doctor")
+
+    def _running(self, run: LedgerRun) -> Finding:
+        assert run.started_at
+        for engine in self._tx.generations.all():
+            if engine.id == run.generation and engine.expires_at < self._now:
+                text = f"Run {run.id} is held by a scheduler ({engine.label}) that is stopped or stuck."
+                return Finding("stalled", text, "wakeful doctor")
+        if run.stop_reason:
+            return Finding("stopping", f"Run {run.id} has been told to stop, and is settling.")
+        limit = self._when(run.started_at + timeout_of(self._job))
+        text = f"Run {run.id} has been running for {roughly(self._now - run.started_at)}, and times out {limit}."
+        return Finding("running", text, f"wakeful cancel {run.id}")
+
+    def _waiting(self, run: LedgerRun, running: list[LedgerRun]) -> Finding:
+        cancel = f"wakeful cancel {run.id}"
+        if run.queue is None:
+            return Finding("held", f"Run {run.id} is held until the job is resumed.")
+        if run.not_before is None or (run.not_before > self._now and run.catch_up):
+            turn = f", which comes {self._when(run.not_before)}" if run.not_before else ""
+            return Finding("catch_up", f"A missed occurrence waits for its turn to catch up{turn}.", cancel)
+        if run.not_before > self._now:
+            what = "retry" if run.attempt > 1 else "queued"
+            return Finding(what, f"Attempt {run.attempt} will start {self._when(run.not_before)}.", cancel)
+        if running and run.exclusive:
+            text = f"Run {run.id} waits for the one that is running, since they may not overlap."
+            return Finding("overlap", text, command_on(self._record, "edit", "--overlap allow"))
+        engines = serving(self._tx, self._machine, run.queue or "")
+        busy = [other for engine in engines for other in self._tx.runs.running(engine.id)]
+        slots, agent_slots = sum(e.concurrency for e in engines), sum(e.agent_concurrency for e in engines)
+        spare = len(engines) * run.catch_up
+        if engines and len(busy) + spare >= slots:
+            flag, limit = "--concurrency", slots
+        elif engines and run.agent and sum(other.agent for other in busy) + spare >= agent_slots:
+            flag, limit, busy = "--agent-concurrency", agent_slots, [other for other in busy if other.agent]
+        else:
+            return Finding("queued", f"Run {run.id} is queued, and ready to start.")
+        holders = ", ".join(sorted({other.job for other in busy})[:5])
+        text = f"Run {run.id} waits for a free slot: {len(busy)} of {limit} are taken, by {holders}."
+        return Finding("slot", text, f"wakeful serve {flag} {limit * 2}")
+
+    def _schedule(self, open_runs: list[LedgerRun]) -> Finding:
+        record = self._record
+        assert record.next_run_at
+        when = self._when(record.next_run_at)
+        if record._cursor > self._now + CLOCK_SLACK:
+            settled = self._time(record._cursor)
+            text = f"The clock has gone back. Nothing up to {settled} runs again, so the next run is {when}."
+            return Finding("clock", text, command_on(record, "rewind"))
+        if record.is_overdue(self._now):
+            due = plan(record, self._now)[1]
+            unrun = sum(span.size for span in (due.missed, due.superseded) if span)
+            fate = f"A scheduler that started now would run {len(due.to_run)} and record {unrun} as not run."
+            return Finding("overdue", f"It is overdue since {when}. {fate}")
+        if admit(self._job, open_runs, scheduled=True).skip:
+            text = f"The next occurrence is {when}. It will be skipped if that run is still running (--overlap skip)."
+            return Finding("overlap", text, command_on(record, "edit", "--overlap queue"))
+        return Finding("scheduled", f"The next occurrence is {when}.")
+
+    def _not_active(self) -> Finding:
+        record, job, since = self._record, self._job, self._when(self._record._state_since)
+        if record.state == JobState.REMOVED:
+            return Finding("removed", f"The job was removed {since}.")
+        if record.state == JobState.PAUSED:
+            by = (
+                f"after {record.failures} failures in a row (--pause-after)"
+                if record.reason == "failures"
+                else "by a user"
+            )
+            return Finding("paused", f"The job was paused {by}, {since}.", command_on(record, "resume"))
+        if record.reason == "times":
+            text = f"The job has ended, since it has had its {job.times} runs (--times)."
+            return Finding("times", text, command_on(record, "edit", "--clear times"))
+        if record.reason == "until" and job.until:
+            text = f"The job has expired: it has no more occurrences up to {self._time(job.until)} (--until)."
+            return Finding("until", text, command_on(record, "edit", "--clear until"))
+        return Finding("done", "The job has ended, since its schedule has no more occurrences.")

@@ -1,0 +1,84 @@
+from dataclasses import replace
+from datetime import datetime, timedelta
+
+from wakeful.insight.deliveries import how_it_stands
+from wakeful.insight.finding import Finding
+from wakeful.insight.happened import what_happened
+from wakeful.insight.inquiry import Inquiry
+from wakeful.ledger.lookup import with_deliveries
+from wakeful.model.actions import FOR_PEOPLE
+from wakeful.model.record import command_on
+from wakeful.model.run import MANUAL, LedgerRun, Run, Status
+from wakeful.schedules.timeline import INSTANT
+
+# People give a time to the minute, and an occurrence may fall anywhere in that minute.
+MINUTE = timedelta(minutes=1)
+SECOND = timedelta(seconds=1)
+
+
+class LookBack(Inquiry):
+    """What happened to an occurrence, and to its answer."""
+
+    def last(self) -> tuple[Run | None, list[Finding]]:
+        runs = self._tx.runs
+        run = runs.last_occurrence(self._record.id)
+        findings = [Finding("none", "No occurrence is on record yet.")] if run is None else self._story(run)
+        if run is None and self._record.pruned:
+            findings = [Finding("pruned", "Its history has been pruned.")]
+        if run and run.attempt == 1 and run.ordinal:
+            # What went unrun just before is most likely what the user is missing.
+            before = runs.occurrence_by(run.job_id, (run.first_scheduled_for or run.scheduled_for) - INSTANT)
+            findings += self._story(before) if before and before.status not in (Status.OK, run.status) else []
+        findings += [
+            f for newest in runs.newest(self._record.id, 1) if newest.trigger == MANUAL for f in self._story(newest)
+        ]
+        # An earlier message that never came is worth knowing of, however well the last run went.
+        for status in ("pending", "failed"):
+            for newest in self._tx.deliveries.newest(self._record.id, 1, status):
+                delivery = (status == "pending" and self._tx.deliveries.head_of(newest._target)) or newest
+                if (finding := how_it_stands(delivery, self._now)) not in findings:
+                    findings.append(
+                        replace(finding, text=f"From {delivery.job}, {self._time(delivery.created_at)}: {finding.text}")
+                    )
+        return run, findings
+
+    def at(self, moment: datetime) -> tuple[Run | None, list[Finding]]:
+        record, when, staggered = self._record, self._time(moment), moment + self._timeline.offset
+        for asked, reach in ((moment, SECOND), (staggered, MINUTE), (moment, MINUTE)):
+            run = self._tx.runs.occurrence_by(record.id, asked + reach - INSTANT)
+            if run and run.scheduled_for >= asked:
+                return run, self._story(run)
+        if moment + MINUTE <= record.created_at:
+            return None, [
+                Finding("none", f"The job did not exist at {when}. It was added {self._when(record.created_at)}.")
+            ]
+        if not record.enabled and moment >= record._state_since:
+            return None, [Finding(str(record.state), f"The job was {record.state} at {when}, so it had no occurrence.")]
+        following = self._job.schedule.next_after(moment - INSTANT)
+        if following and following < moment + MINUTE:
+            if following > self._timeline.cursor and record.enabled:
+                state = "is still to come" if following > self._now else "is overdue: no scheduler has seen it yet"
+                return None, [Finding("pending", f"The occurrence of {when} {state}.")]
+            cause = (
+                "its history has been pruned" if record.pruned and not run else "it was paused or had another schedule"
+            )
+            return None, [Finding("none", f"The job has no record of {when}: {cause}.")]
+        nothing = Finding("none", f"Nothing was due at {when}: the job runs {self._job.schedule.describe()}.")
+        return run, [nothing, *(self._story(run) if run else [])]
+
+    def _story(self, run: Run) -> list[Finding]:
+        subject = f"The {'manual run' if run.trigger == MANUAL else 'occurrence'} of {self._when(run.scheduled_for)}"
+        if run.first_scheduled_for:
+            first, last = self._time(run.first_scheduled_for), self._time(run.scheduled_for)
+            subject = f"The {run.count} occurrences from {first} to {last}"
+        finding = what_happened(self._record, run)
+        story = [replace(finding, text=f"{subject} {finding.text}")]
+        story += [how_it_stands(delivery, self._now) for delivery in with_deliveries(self._tx, [run])[0].deliveries]
+        if run.status == Status.OK and run.output and not run.deliveries and self._job.action.kind in FOR_PEOPLE:
+            where = command_on(self._record, "edit", "--deliver TARGET")
+            story.append(Finding("no_target", "Its answer was stored, but had no target to be sent to.", where))
+        if run.attempt > 1 and run.status != Status.OK and isinstance(run, LedgerRun):
+            for earlier in (a for a in self._tx.runs.attempts(run) if a.attempt == run.attempt - 1):
+                finding = what_happened(self._record, earlier)
+                story.append(replace(finding, text=f"Before that it {finding.text}"))
+        return story
