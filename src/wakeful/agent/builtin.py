@@ -44,7 +44,9 @@ class BuiltInAgent:
     async def run(self, job: Job, context: RunContext) -> str:
         assert isinstance(job.action, Prompt)
         agent = _profile(job, context._settings)
-        return await self._by_first_route(job, context._settings, partial(self._turn, job, agent, context), context.log)
+        return await self._by_first_route(
+            job, agent, context._settings, partial(self._turn, job, agent, context), context.log
+        )
 
     async def preflight(self, job: Job, settings: Settings, *, fetch: bool) -> str:
         """Names the route that a run would take. With `fetch`, a local model is downloaded and loaded now."""
@@ -57,9 +59,9 @@ class BuiltInAgent:
                     await in_thread(partial(probe, model), "wakeful-preflight")
             return str(route)
 
-        return await self._by_first_route(job, settings, check, lambda note: None)
+        return await self._by_first_route(job, _profile(job, settings), settings, check, lambda note: None)
 
-    async def prepare(self, settings: Settings) -> None:
+    async def prepare(self) -> None:
         """The providers' own libraries take as long to import as pydantic-ai."""
 
         def load() -> None:
@@ -74,12 +76,12 @@ class BuiltInAgent:
     async def _by_first_route(
         self,
         job: Job,
+        agent: AgentProfile,
         settings: Settings,
         attempt: Callable[[Route, set[str]], Awaitable[T]],
         note: Callable[[str], None],
     ) -> T:
         assert isinstance(job.action, Prompt)
-        agent = _profile(job, settings)
         faults: list[RunFailed] = []
         secrets: set[str] = set()
         for model in models_for(job.action, agent):

@@ -32,6 +32,7 @@ StoreOption = Annotated[
     str | None,
     typer.Option("--store", metavar="PATH", help="The store, in place of WAKEFUL_STORE or the one in WAKEFUL_HOME."),
 ]
+LimitOption = Annotated[int, typer.Option("--limit", "-n", metavar="N", help="How many.")]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from wakeful.cli.app import Invocation, OptionalJobArgument, app, command
+from wakeful.cli.app import Invocation, LimitOption, OptionalJobArgument, app, command
 from wakeful.cli.terminal import harmless, table, warn
 from wakeful.cli.words import local_zone
 from wakeful.errors import InvalidInput
@@ -23,7 +23,7 @@ def list_deliveries(
     call: Invocation,
     /,
     job: OptionalJobArgument = None,
-    limit: Annotated[int, typer.Option("--limit", "-n", metavar="N", help="How many.")] = 20,
+    limit: LimitOption = 20,
     status: Annotated[
         str | None, typer.Option("--status", metavar="|".join(DeliveryStatus), help="Only those with this status.")
     ] = None,

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from wakeful.cli.app import Invocation, JobArgument, OptionalJobArgument, command, one_or_all
+from wakeful.cli.app import Invocation, JobArgument, LimitOption, OptionalJobArgument, command, one_or_all
 from wakeful.cli.deliveries import warn_of_undelivered
 from wakeful.cli.terminal import aside, harmless, table
 from wakeful.cli.words import local_zone, status_of
@@ -46,7 +46,7 @@ def list_runs(
     call: Invocation,
     /,
     job: OptionalJobArgument = None,
-    limit: Annotated[int, typer.Option("--limit", "-n", metavar="N", help="How many.")] = 20,
+    limit: LimitOption = 20,
     status: Annotated[
         str | None, typer.Option("--status", metavar="STATUS", help="Only those with this status.")
     ] = None,

@@ -18,6 +18,6 @@ class Warmer(Service):
             return None
         if wait > LEAD:
             return wait - LEAD
-        await parts.runners["prompt"].prepare(parts.settings)
+        await parts.runners["prompt"].prepare()
         self.stop()
         return None

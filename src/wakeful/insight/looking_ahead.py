@@ -46,7 +46,7 @@ class LookAhead(Inquiry):
         engines = serving(self._tx, self._machine, self._record._queue)
         if not engines:
             yield Finding("no_engine", "No scheduler is running, so nothing will start.", "wakeful serve")
-        elif all(engine.expires_at < self._now for engine in engines):
+        elif not any(engine.holds_lease(self._now) for engine in engines):
             silent = roughly(self._now - engines[0].renewed_at)
             text = f"The scheduler ({engines[0].label}) has been silent for {silent}: it is stopped or stuck."
             yield Finding("stalled", text, "wakeful doctor")
@@ -54,7 +54,7 @@ class LookAhead(Inquiry):
     def _running(self, run: LedgerRun) -> Finding:
         assert run.started_at
         for engine in self._tx.generations.all():
-            if engine.id == run.generation and engine.expires_at < self._now:
+            if engine.id == run.generation and not engine.holds_lease(self._now):
                 text = f"Run {run.id} is held by a scheduler ({engine.label}) that is stopped or stuck."
                 return Finding("stalled", text, "wakeful doctor")
         if run.stop_reason:

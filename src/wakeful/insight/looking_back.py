@@ -27,7 +27,7 @@ class LookBack(Inquiry):
             findings = [Finding("pruned", "Its history has been pruned.")]
         if run and run.attempt == 1 and run.ordinal:
             # What went unrun just before is most likely what the user is missing.
-            before = runs.occurrence_by(run.job_id, (run.first_scheduled_for or run.scheduled_for) - INSTANT)
+            before = runs.last_occurrence(run.job_id, by=(run.first_scheduled_for or run.scheduled_for) - INSTANT)
             findings += self._story(before) if before and before.status not in (Status.OK, run.status) else []
         findings += [
             f for newest in runs.newest(self._record.id, 1) if newest.trigger == MANUAL for f in self._story(newest)
@@ -45,7 +45,7 @@ class LookBack(Inquiry):
     def at(self, moment: datetime) -> tuple[Run | None, list[Finding]]:
         record, when, staggered = self._record, self._time(moment), moment + self._timeline.offset
         for asked, reach in ((moment, SECOND), (staggered, MINUTE), (moment, MINUTE)):
-            run = self._tx.runs.occurrence_by(record.id, asked + reach - INSTANT)
+            run = self._tx.runs.last_occurrence(record.id, by=asked + reach - INSTANT)
             if run and run.scheduled_for >= asked:
                 return run, self._story(run)
         if moment + MINUTE <= record.created_at:

@@ -57,7 +57,7 @@ def serving(tx: Transaction, machine: Machine, queue: str = DEFAULT_QUEUE) -> li
 
 def engine_troubles(tx: Transaction, machine: Machine, settings: Settings) -> list[str]:
     """What somebody who is giving the engines work should know first."""
-    engines = [generation for generation in serving(tx, machine) if generation.expires_at >= tx.now]
+    engines = [generation for generation in serving(tx, machine) if generation.holds_lease(tx.now)]
     return stale_configs(engines, settings) if engines else [NO_ENGINE]
 
 
@@ -74,7 +74,7 @@ def overview(tx: Transaction, machine: Machine) -> Overview:
     counts = tx.jobs.count_by_state()
     return Overview(
         engines=[
-            EngineStatus(g.label, g.process.pid, g.started_at, g.renewed_at, g.expires_at >= tx.now)
+            EngineStatus(g.label, g.process.pid, g.started_at, g.renewed_at, g.holds_lease(tx.now))
             for g in serving(tx, machine)
         ],
         jobs={str(state): counts.get(state, 0) for state in JobState if state != JobState.REMOVED},

@@ -40,7 +40,7 @@ def claim(tx: Transaction, generation: str, queue: str, slots: Slots, *, catch_u
     counted = [records[run.job_id] for run in started if _counts(run)]
     for record in counted:
         record.runs += 1
-        if record.runs >= (_times(record) or record.runs + 1):
+        if (times := _times(record)) and record.runs >= times:
             _end(tx, record)
     tx.jobs.save_progress({record.id: record for record in counted}.values())
     return Claim(started)

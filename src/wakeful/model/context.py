@@ -92,7 +92,7 @@ class Runner(ABC):
     async def run(self, job: Job, context: RunContext) -> str | None:
         """Gives the output, or raises. It is cancelled to be stopped, and must not end before its work has."""
 
-    async def prepare(self, settings: Settings) -> None:  # noqa: B027 (optional)
+    async def prepare(self) -> None:  # noqa: B027 (optional)
         """Loads whatever would make the first run late."""
 
     async def close(self) -> None:  # noqa: B027 (optional)

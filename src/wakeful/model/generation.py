@@ -24,7 +24,10 @@ class Generation:
 
     def is_alive(self, machine: Machine, now: datetime) -> bool:
         """Certain on this machine, and a fair guess elsewhere."""
-        return machine.is_alive(self.process) if self.machine == machine.name else now <= self.expires_at
+        return machine.is_alive(self.process) if self.machine == machine.name else self.holds_lease(now)
+
+    def holds_lease(self, now: datetime) -> bool:
+        return now <= self.expires_at
 
     @property
     def lease(self) -> timedelta:

@@ -25,8 +25,8 @@ class PromptRunner(Runner):
     async def preflight(self, job: Job, settings: Settings, *, fetch: bool = False) -> str:
         return await (await self._loaded()).preflight(job, settings, fetch=fetch)
 
-    async def prepare(self, settings: Settings) -> None:
-        await (await self._loaded()).prepare(settings)
+    async def prepare(self) -> None:
+        await (await self._loaded()).prepare()
 
     async def close(self) -> None:
         if self._agent:

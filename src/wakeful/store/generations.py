@@ -1,24 +1,24 @@
-from dataclasses import fields
 from datetime import datetime
 
 from sqlalchemy import bindparam, select
 
 from wakeful.model.generation import Generation
 from wakeful.model.settings import Settings
+from wakeful.store.records import Mapper
 from wakeful.store.tables import generations
 from wakeful.store.topics import Queries, Topic
 
+_MAPPER = Mapper(Generation, generations)
 _HOLD = select(generations.c.id).where(generations.c.id == bindparam("id")).with_for_update(read=True)
 
 
 class Generations(Queries):
     def insert(self, generation: Generation) -> None:
-        self._execute(generations.insert(), {f.name: getattr(generation, f.name) for f in fields(Generation)})
+        self._execute(generations.insert(), _MAPPER.values(generation))
         self._changed.add(Topic.GENERATIONS)
 
     def all(self) -> list[Generation]:
-        rows = self._execute(generations.select().order_by(generations.c.started_at))
-        return [Generation(**row._asdict()) for row in rows]
+        return _MAPPER.records(self._execute(generations.select().order_by(generations.c.started_at)))
 
     def hold(self, id: str) -> bool:
         """Whether it still exists. If so, it cannot be reaped before this transaction ends."""

@@ -86,9 +86,8 @@ class Runs(Queries):
             by_job[run.job_id].append(run)
         return by_job
 
-    def running(self, generation: str | None = None) -> list[LedgerRun]:
-        query = runs.select().where(RUNNING)
-        return self._runs(query.where(runs.c.generation == generation) if generation else query)
+    def running(self, generation: str) -> list[LedgerRun]:
+        return self._runs(runs.select().where(RUNNING, runs.c.generation == generation))
 
     def jobs_with_open_runs(self, queue: str | None = None) -> list[str]:
         here = [runs.c.queue == queue] if queue else []
@@ -137,15 +136,11 @@ class Runs(Queries):
         conditions += [runs.c.status == status] if status else []
         return self._runs(runs.select().where(*conditions).order_by(runs.c.seq.desc()).limit(limit))
 
-    def last_occurrence(self, job_id: str) -> LedgerRun | None:
-        """The latest attempt at the latest occurrence."""
+    def last_occurrence(self, job_id: str, *, by: datetime | None = None) -> LedgerRun | None:
+        """The latest attempt at the latest occurrence, or at the latest up to a time."""
         query = runs.select().where(runs.c.job_id == job_id, runs.c.ordinal.is_not(None))
-        return next(iter(self._runs(query.order_by(runs.c.ordinal.desc(), runs.c.attempt.desc()).limit(1))), None)
-
-    def occurrence_by(self, job_id: str, moment: datetime) -> LedgerRun | None:
-        """The latest attempt at the last occurrence up to `moment`."""
-        began = func.coalesce(runs.c.first_scheduled_for, runs.c.scheduled_for)
-        query = runs.select().where(runs.c.job_id == job_id, runs.c.ordinal.is_not(None), began <= moment)
+        if by:
+            query = query.where(func.coalesce(runs.c.first_scheduled_for, runs.c.scheduled_for) <= by)
         return next(iter(self._runs(query.order_by(runs.c.ordinal.desc(), runs.c.attempt.desc()).limit(1))), None)
 
     def attempts(self, run: LedgerRun) -> list[LedgerRun]:
