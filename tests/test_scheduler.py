@@ -28,6 +28,13 @@ HOURLY = Every("1h", tz="UTC")
 FULL = {
     "owner": "acme",
     "cwd": "/",
+    "worktree": True,
+    "lock": "database",
+    "delay": timedelta(minutes=1),
+    "between": "08:00-22:00",
+    "skip_dates": ("2030-12-24",),
+    "skip_holidays": "DE-BY",
+    "workdays": "CN",
     "stagger": timedelta(minutes=5),
     "timeout": timedelta(seconds=90.5),
     "overlap": "queue",

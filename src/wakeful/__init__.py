@@ -1,5 +1,8 @@
 """A durable scheduler for AI agents. What is named here and in `wakeful.testing` is public, and nothing else is."""
 
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
 from wakeful.errors import InvalidInput, JobExists, NotFound, StoreError, WakefulError
 from wakeful.model.actions import Call, Command, Prompt, Reminder
 from wakeful.model.context import RunContext, current_run
@@ -7,8 +10,14 @@ from wakeful.model.delivery import Delivery
 from wakeful.model.job import Job
 from wakeful.model.record import JobRecord, JobState
 from wakeful.model.run import Run, Status, Usage
+from wakeful.model.session import Session, Turn
 from wakeful.scheduler import Scheduler
 from wakeful.schedules import At, Cron, Every
+
+if TYPE_CHECKING:
+    from wakeful.hosting.handover import InboxMessage
+    from wakeful.hosting.host import Missed
+    from wakeful.hosting.inbox import Inbox
 
 __all__ = [
     "At",
@@ -17,20 +26,32 @@ __all__ = [
     "Cron",
     "Delivery",
     "Every",
+    "Inbox",
+    "InboxMessage",
     "InvalidInput",
     "Job",
     "JobExists",
     "JobRecord",
     "JobState",
+    "Missed",
     "NotFound",
     "Prompt",
     "Reminder",
     "Run",
     "RunContext",
     "Scheduler",
+    "Session",
     "Status",
     "StoreError",
+    "Turn",
     "Usage",
     "WakefulError",
     "current_run",
 ]
+
+
+def __getattr__(name: str) -> Any:
+    # These bring in the engine, which managing jobs should not pay for.
+    if name in ("Inbox", "InboxMessage", "Missed"):
+        return getattr(import_module("wakeful.hosting.inbox"), name)
+    raise AttributeError(f"module 'wakeful' has no attribute {name!r}")

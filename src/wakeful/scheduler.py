@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, Self
 from wakeful.channels import check_target
 from wakeful.errors import InvalidInput, StoreError, quoted
 from wakeful.insight.status import Overview, engine_troubles, overview
-from wakeful.ledger import jobs, outbox, runs
+from wakeful.ledger import jobs, outbox, runs, sessions
 from wakeful.ledger.batches import batches
 from wakeful.ledger.follow import WORTH_WAITING, delivered, ended, endings, log_entries
 from wakeful.ledger.lookup import (
@@ -27,17 +27,29 @@ from wakeful.ledger.lookup import (
     lock_job,
     with_deliveries,
 )
+from wakeful.ledger.messages import MESSAGE_OPTIONS, leave, message
 from wakeful.model.actions import Command, Prompt
-from wakeful.model.context import Runner
+from wakeful.model.context import CURRENT, Runner
 from wakeful.model.definition import TARGET_OPTIONS, with_changes
 from wakeful.model.delivery import Delivery, DeliveryStatus
-from wakeful.model.home import Config, default_store, load_settings
+from wakeful.model.home import Config, config_path, default_store, load_settings
 from wakeful.model.ids import new_id
 from wakeful.model.job import Job
-from wakeful.model.record import DEFAULT_QUEUE, PRIVATE, JobRecord, JobState
-from wakeful.model.run import OPEN, LogEntry, Run, Status
+from wakeful.model.record import DEFAULT_QUEUE, HOST, PRIVATE, JobRecord, JobState
+from wakeful.model.run import OPEN, WAKE, LogEntry, Run, Status
+from wakeful.model.session import Session, Turn
+from wakeful.model.session_keys import (
+    SESSION_VARIABLE,
+    agent_name,
+    agent_of,
+    follow_agent,
+    session_key,
+    session_of,
+    with_keys,
+)
 from wakeful.model.settings import with_concurrency
-from wakeful.model.target import NOWHERE, normal_target
+from wakeful.model.target import NOWHERE, SESSION, kind_of, normal_target
+from wakeful.model.tool import Audience
 from wakeful.rules.alerts import alert_targets, answer_targets
 from wakeful.store import Store
 from wakeful.system.clock import Clock
@@ -48,6 +60,8 @@ if TYPE_CHECKING:
     from wakeful.engine import Engine
     from wakeful.engine.background import Background
     from wakeful.engine.parts import OpenTarget, Parts
+    from wakeful.hosting.conversation import Conversation
+    from wakeful.hosting.inbox import Inbox
     from wakeful.insight.why import Explanation
 
 
@@ -78,6 +92,7 @@ class Scheduler:
         self._closer = weakref.finalize(self, self._store.close)
         # Each engine that is serving, with the limits that it was started with.
         self._engines: dict[Engine, dict[str, int | None]] = {}
+        self._inboxes: set[Inbox] = set()
 
     def close(self) -> None:
         """Closes the store's connections, which also happens once the scheduler is no longer referred to."""
@@ -112,8 +127,12 @@ class Scheduler:
         """Changes the named fields of the job or of its action, and no others. None puts one back to its default."""
         # Checked first, since that may be slow. What is not being changed may refer to another machine's config.
         changed = with_changes(self.get(job).definition, changes)
-        if changes.keys() & {"action", "agent"}:
+        if changes.keys() & {"action", "agent", "session", "wake", *TARGET_OPTIONS}:
+            changed = with_keys(follow_agent(changed, changes), self._settings, self._current_session())
             self._check_agent(changed)
+            changes = changes | {name: getattr(changed, name) for name in changes.keys() & {"action", *TARGET_OPTIONS}}
+            changes |= {"session": changed.action.session} if isinstance(changed.action, Prompt) else {}
+        changes |= {"cwd": "."} if "cwd" not in changes and self._runs_where_added(changed) else {}
         self._check_targets(target for name in changes.keys() & TARGET_OPTIONS for target in getattr(changed, name))
         with self._store.write() as tx:
             jobs.edit(tx, record := lock_job(tx, job), changes, self._machine)
@@ -218,7 +237,9 @@ class Scheduler:
         with self._own_engine() if wait else nullcontext() as own, self._store.write() as tx:
             ids = [find_delivery(tx, delivery).id for delivery in deliveries]
             for id in ids:
-                outbox.redeliver(tx, find_delivery(tx, id), own.parts.queue if own else DEFAULT_QUEUE, target)
+                outbox.redeliver(
+                    tx, find_delivery(tx, id), own.parts.queue if own else DEFAULT_QUEUE, target, self._settings
+                )
         with self._store.read() as tx:
             return [find_delivery(tx, id) for id in ids]
 
@@ -226,8 +247,41 @@ class Scheduler:
         """Sends a test message now, past the outbox, and raises unless the receiver confirms it."""
         from wakeful.engine.sending import open_target, send_test
 
-        target = self._one_target(target)
+        if kind_of(target := self._one_target(target)) == "session":
+            raise InvalidInput("a session is not a channel: try it with `wakeful wake`")
         send_test(self._wiring.open_target or open_target, target, self._settings, self._store.clock.now())
+
+    # Sessions
+
+    def inbox(self, session: str = "main", *, agent: str | None = None) -> "Inbox":
+        """Lets your own agent loop host a session. It carries an engine for that session's jobs."""
+        from wakeful.hosting.inbox import Inbox
+
+        origin = self._conversation(session, agent)
+        return Inbox(replace(self._host_parts(origin), outside=True), origin, self._inboxes)
+
+    def wake(self, text: str, *, session: str = "main", agent: str | None = None, **options: Any) -> Run:
+        """Leaves a message for a session. It takes a prompt job's `wake`, `deliver`, `model`, `allow` and `timeout`."""
+        for name in options.keys() - MESSAGE_OPTIONS:
+            raise InvalidInput(f"a message has no option {quoted(name)}: it has {', '.join(MESSAGE_OPTIONS)}")
+        (job,) = self._checked([with_changes(self._conversation(session, agent), options | {"text": text})])
+        with self._store.write() as tx:
+            return leave(tx, job, WAKE, deferred=options.get("wake") == "next-heartbeat")
+
+    def sessions(self) -> list[Session]:
+        """The last to be active comes first."""
+        with self._store.read() as tx:
+            return sessions.listing(tx)
+
+    def history(self, session: str, *, agent: str | None = None) -> list[Turn]:
+        """What is kept of a conversation, oldest first."""
+        with self._store.read() as tx:
+            return tx.sessions.history(sessions.find(tx, self._session_key(session, agent)).key)
+
+    def reset_session(self, session: str, *, agent: str | None = None) -> None:
+        """Forgets what was said in it. Its jobs and waiting messages stay."""
+        with self._store.write() as tx:
+            sessions.reset(tx, self._session_key(session, agent))
 
     # How things stand
 
@@ -285,9 +339,9 @@ class Scheduler:
 
     # For the command line
 
-    def _engine_troubles(self) -> list[str]:
+    def _engine_troubles(self, session: str | None) -> list[str]:
         with self._store.read() as tx:
-            return engine_troubles(tx, self._machine, self._settings)
+            return engine_troubles(tx, self._machine, self._settings, session)
 
     @contextmanager
     def _looping(self, job: Job) -> Iterator[Iterator[Run]]:
@@ -306,6 +360,22 @@ class Scheduler:
                 with self._store.write() as tx:
                     jobs.remove(tx, tx.jobs.lock([record.id])[record.id])
 
+    @contextmanager
+    def _chatting(
+        self, session: str, agent: str | None, options: Mapping[str, Any], audience: Audience
+    ) -> Iterator["Conversation"]:
+        from wakeful.hosting.conversation import Conversation
+
+        origin = self._conversation(session, agent)
+        here = {} if self._settings.agent(agent_of(session_of(origin) or "")).workspace else {"cwd": "."}
+        origin = with_changes(origin, {**here, **options})
+        conversation = Conversation(self._host_parts(origin, audience), origin)
+        conversation.attach()
+        try:
+            yield conversation
+        finally:
+            conversation.leave()
+
     def _add(self, new: Iterable[Job], queue: str, overwrite: bool) -> list[JobRecord]:
         asked_at = self._store.clock.now()
         checked = self._checked(new)
@@ -313,21 +383,27 @@ class Scheduler:
             return jobs.add(tx, checked, asked_at, queue, self._machine, overwrite=overwrite)
 
     def _checked(self, new: Iterable[Job]) -> list[Job]:
-        checked = []
+        checked, current = [], self._current_session()
         for job in new:
             if not isinstance(job, Job):
                 raise InvalidInput(f"{quoted(job)} is not a job: give Job(name, schedule, action)")
+            job = with_keys(job, self._settings, current)
             self._check_agent(job)
-            checked.append(replace(job, cwd=".") if isinstance(job.action, Command) and not job.cwd else job)
+            checked.append(replace(job, cwd=".") if self._runs_where_added(job) else job)
         delivery = self._settings.delivery
         self._check_targets(
             t for job in checked for t in (*answer_targets(job, delivery), *alert_targets(job, delivery))
         )
         return checked
 
+    def _runs_where_added(self, job: Job) -> bool:
+        if job.cwd or not (isinstance(job.action, Command) or job.worktree):
+            return False
+        return not (isinstance(job.action, Prompt) and self._settings.agent(agent_name(job.action)).workspace)
+
     def _check_agent(self, job: Job) -> None:
         if isinstance(job.action, Prompt):
-            self._settings.agent(job.action.agent)
+            self._settings.agent(agent_name(job.action))
 
     def _check_targets(self, targets: Iterable[str]) -> None:
         for target in dict.fromkeys(targets):
@@ -336,19 +412,49 @@ class Scheduler:
 
     def _one_target(self, given: str) -> str:
         target = normal_target(given)
+        if kind_of(target) == "session":
+            key = self._session_key(target, None)
+            self._settings.agent(agent_of(key))
+            return SESSION + key
         check_target(target, self._settings)
         if target.startswith("file:") and self._store.is_own_file(Path(target.removeprefix("file:"))):
             raise InvalidInput(f"{target} is the store itself: give another file")
         return target
 
-    def _parts(self, queue: str, limits: Mapping[str, int | None]) -> "Parts":
+    def _current_session(self) -> str | None:
+        """That of the run which is calling, else of the one open inbox, else of the agent whose shell this is."""
+        context, inboxes = CURRENT.get(), list(self._inboxes)
+        only = inboxes[0].session if len(inboxes) == 1 else None
+        return (context and context.session) or only or os.environ.get(SESSION_VARIABLE) or None
+
+    def _session_key(self, spelling: str, agent: str | None) -> str:
+        return session_key(spelling, self._settings, agent, current=self._current_session())
+
+    def _conversation(self, session: str, agent: str | None) -> Job:
+        key = self._session_key(session, agent)
+        self._settings.agent(agent_of(key))
+        return message(self._store.clock.now(), key, "...")
+
+    def _host_parts(self, origin: Job, audience: Audience | None = None) -> "Parts":
+        return self._parts(HOST + new_id(), {}, session_of(origin), audience)
+
+    def _parts(
+        self, queue: str, limits: Mapping[str, int | None], session: str | None = None, audience: Audience | None = None
+    ) -> "Parts":
+        from wakeful.agent.surroundings import Surroundings
         from wakeful.engine.parts import Parts
         from wakeful.engine.sending import open_target
         from wakeful.runners import standard_runners
+        from wakeful.tools.desk import RunDesk
 
-        runners = self._wiring.runners(standard_runners(self._store))
+        config = [] if isinstance(self._config, Mapping) else [Path(self._config or config_path())]
+        desk_for = partial(RunDesk, self._store, self._machine)
+        surroundings = Surroundings(desk_for, [*config, *self._store.files], session, audience)
+        runners = self._wiring.runners(standard_runners(self._store, surroundings))
         settings = with_concurrency(self._settings, limits)
-        return Parts(self._store, self._machine, runners, self._wiring.open_target or open_target, settings, queue)
+        return Parts(
+            self._store, self._machine, runners, self._wiring.open_target or open_target, settings, queue, session
+        )
 
     @contextmanager
     def _serving(self, engine: "Engine", limits: dict[str, int | None]) -> Iterator[None]:

@@ -43,7 +43,7 @@ def test_f24_a_url_that_leads_nowhere_is_refused_without_being_shown(target, cau
     assert "hush" not in f"{refusal.value}{failure.value}{caplog.text}{capsys.readouterr()}"
 
 
-@pytest.mark.parametrize(("target", "cause"), [("taem", 'Did you mean "team"'), ("session:main", "no channel")])
+@pytest.mark.parametrize(("target", "cause"), [("taem", 'Did you mean "team"')])
 def test_an_unknown_name_is_refused_but_may_be_mended(target, cause):
     with pytest.raises(InvalidInput, match=cause):
         check_target(target, NAMED)

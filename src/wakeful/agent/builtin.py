@@ -1,52 +1,73 @@
-"""One turn of the built-in agent: model, auth profile, preflight, turn."""
+"""A run of the built-in agent: model, auth profile, preflight, turn."""
 
 import asyncio
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from functools import partial
-from typing import Any, TypeVar
+from pathlib import Path
+from typing import TypeVar
 
 import pydantic_ai
-from pydantic_ai import Agent, CallToolsNode
-from pydantic_ai.exceptions import AgentRunError
-from pydantic_ai.messages import ModelResponse
-from pydantic_ai.models import Model
 
-from wakeful.agent.faults import COOL_DOWN, RATE_LIMIT, fault_of
-from wakeful.agent.instructions import instructions_for
+from wakeful.agent.faults import COOL_DOWN, RATE_LIMIT
 from wakeful.agent.local import LocalModels
 from wakeful.agent.providers import hosted_model, probe
 from wakeful.agent.routes import LOCAL, Route, models_for, routes_to
-from wakeful.errors import InvalidInput, StoreError
+from wakeful.agent.surroundings import Surroundings
+from wakeful.agent.toolbox.bench import Bench
+from wakeful.agent.toolbox.toolbox import toolbox
+from wakeful.agent.turn import AgentTurn, TurnFailed
+from wakeful.errors import StoreError
 from wakeful.model.actions import Prompt
-from wakeful.model.context import RunContext, RunFailed, require_folder
+from wakeful.model.context import RunContext, RunFailed
 from wakeful.model.job import Job
 from wakeful.model.settings import AgentProfile, Settings
 from wakeful.store import Store
 from wakeful.store.cooldowns import Cooldown
 from wakeful.system.threads import in_thread
+from wakeful.workspace.confinement import check_sandbox, sandbox_for
+from wakeful.workspace.folders import made, profile_of, workspace_of
 
 T = TypeVar("T")
 
 # Its banner would land in the engine's log, and it comes with a daily look at the network for a newer version.
 pydantic_ai.BANNER_ENABLED = False
 
-# An empty answer is silence, and no reason to ask again.
-TEXT_OR_NOTHING: Any = str | None
-CUT_OFF = {"length": "the model's limit of output", "content_filter": "the provider's content filter"}
-
 
 class BuiltInAgent:
-    def __init__(self, store: Store) -> None:
-        self._store = store
+    def __init__(self, store: Store, surroundings: Surroundings) -> None:
+        self._store, self._surroundings = store, surroundings
         self._local = LocalModels()
 
     async def run(self, job: Job, context: RunContext) -> str:
-        assert isinstance(job.action, Prompt)
-        agent = _profile(job, context._settings)
-        return await self._by_first_route(
-            job, agent, context._settings, partial(self._turn, job, agent, context), context.log
-        )
+        around, settings = self._surroundings, context._settings
+        profile, audience = profile_of(job, settings), around.audience_of(context)
+        workspace = workspace_of(job, settings)
+        await self._check_sandbox(profile, workspace)
+
+        def note(text: str) -> None:
+            context.log(text)
+            if audience:
+                audience.noted(text)
+
+        async def go_on(route: Route, secrets: set[str]) -> str:
+            context._model = route.model
+            if route.provider == LOCAL:
+                return await turn.go_on(self._local.model(route.model, note, audience.said if audience else None))
+            async with await in_thread(partial(hosted_model, route, secrets), "wakeful-preflight") as model:
+                return await turn.go_on(model)
+
+        bench = Bench(job, profile, context, workspace, around.desk_for(context), audience, around.own_files)
+        async with toolbox(bench) as tools:
+            turn = AgentTurn(bench, tools)
+            try:
+                return await self._by_first_route(job, profile, settings, go_on, context.log)
+            except TurnFailed as failure:
+                raise failure.fault from None
+            except RunFailed as fault:
+                # Another attempt would do again what its tools have done.
+                fault.passing &= not turn.has_acted
+                raise
 
     async def preflight(self, job: Job, settings: Settings, *, fetch: bool) -> str:
         """Names the route that a run would take. With `fetch`, a local model is downloaded and loaded now."""
@@ -55,11 +76,19 @@ class BuiltInAgent:
             if route.provider == LOCAL:
                 await self._local.check(route.model, fetch=fetch)
             else:
-                async with await self._model(route, secrets) as model:
+                async with await in_thread(partial(hosted_model, route, secrets), "wakeful-preflight") as model:
                     await in_thread(partial(probe, model), "wakeful-preflight")
             return str(route)
 
-        return await self._by_first_route(job, _profile(job, settings), settings, check, lambda note: None)
+        profile = profile_of(job, settings)
+        await self._check_sandbox(profile, workspace_of(job, settings))
+        return await self._by_first_route(job, profile, settings, check, lambda note: None)
+
+    async def _check_sandbox(self, profile: AgentProfile, workspace: Path) -> None:
+        if profile.sandbox:
+            await in_thread(
+                partial(check_sandbox, sandbox_for(made(workspace), profile, (), None)), "wakeful-preflight"
+            )
 
     async def prepare(self) -> None:
         """The providers' own libraries take as long to import as pydantic-ai."""
@@ -116,33 +145,6 @@ class BuiltInAgent:
             retry_after=min((fault.retry_after for fault in passing if fault.retry_after), default=None),
         )
 
-    async def _turn(self, job: Job, profile: AgentProfile, context: RunContext, route: Route, secrets: set[str]) -> str:
-        assert isinstance(job.action, Prompt)
-        context._model = route.model
-        model = await self._model(route, secrets, context.log)
-        instructions = instructions_for(job, profile, context, brief=route.provider == LOCAL)
-        context.log(instructions, kind="instructions")
-        context.log(job.action.text, kind="user")
-        # The ledger does the retrying, where it shows and can move on to another key.
-        agent = Agent(model, output_type=TEXT_OR_NOTHING, instructions=instructions, model_settings={"max_retries": 0})
-        try:
-            async with agent, agent.iter(job.action.text) as turn:
-                async for step in turn:
-                    if isinstance(step, CallToolsNode):
-                        _record(step.model_response, context)
-        except AgentRunError as error:
-            raise fault_of(error, model) from None
-        assert turn.result is not None
-        answer = str(turn.result.output or "")
-        # Whoever reads it must not take a part for the whole.
-        cut_by = CUT_OFF.get(turn.result.response.finish_reason or "")
-        return f"{answer}\n\n[Cut off by {cut_by}.]" if cut_by else answer
-
-    async def _model(self, route: Route, secrets: set[str], note: Callable[[str], None] = print) -> Model:
-        if route.provider == LOCAL:
-            return self._local.model(route.model, note)
-        return await in_thread(partial(hosted_model, route, secrets), "wakeful-preflight")
-
     # A store that is out of order is no reason to fail a run, so these two do without it.
 
     def _cooling(self) -> dict[str, Cooldown]:
@@ -162,22 +164,6 @@ class BuiltInAgent:
 
 class _Cooling(RunFailed):
     pass
-
-
-def _profile(job: Job, settings: Settings) -> AgentProfile:
-    assert isinstance(job.action, Prompt)
-    try:
-        agent = settings.agent(job.action.agent)
-    except InvalidInput as error:
-        raise RunFailed(str(error), reason="preflight") from None
-    require_folder(job.cwd or agent.workspace)
-    return agent
-
-
-def _record(response: ModelResponse, context: RunContext) -> None:
-    context.report_usage(input_tokens=response.usage.input_tokens, output_tokens=response.usage.output_tokens)
-    if response.text:
-        context.log(response.text, kind="assistant")
 
 
 def _without(secrets: set[str], text: str) -> str:

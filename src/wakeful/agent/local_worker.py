@@ -4,6 +4,7 @@ import io
 import json
 import os
 import queue
+import re
 import sys
 import threading
 import time
@@ -23,8 +24,8 @@ class Missing(Exception):
 
 
 class Worker:
-    def __init__(self, name: str, note: Callable[[str], None]) -> None:
-        self._name, self._note = name, note
+    def __init__(self, name: str, tell: Callable[[dict[str, Any]], None]) -> None:
+        self._name, self._tell = name, tell
         self._runner: Any = None
 
     def check(self) -> dict[str, Any]:
@@ -44,22 +45,42 @@ class Worker:
                 self._runner = Runner(which, in_situ_quant="Q8_0", token_source="none")
             except ValueError as error:
                 raise Missing(f"it cannot be loaded ({_gist(error)}). Name a chat model in safetensors.") from error
-        return {}
+            self._has_tools = _has_a_place_for_tools(Path(folder))
+            if not self._has_tools:
+                self._note("This model cannot use tools, so it can only talk. Name another for more.")
+        return {"tools": self._has_tools}
 
-    def chat(self, messages: list[dict[str, str]]) -> dict[str, Any]:
-        from mistralrs import ChatCompletionRequest
+    def chat(self, messages: list[dict[str, str]], tools: list[dict[str, Any]]) -> dict[str, Any]:
+        from mistralrs import ChatCompletionRequest, ToolChoice
 
         self.load()
         request = ChatCompletionRequest(
-            model="default", messages=messages, max_tokens=LONGEST_ANSWER, temperature=0.6, top_p=0.9
+            model="default",
+            messages=messages,
+            max_tokens=LONGEST_ANSWER,
+            temperature=0.6,
+            top_p=0.9,
+            stream=True,
+            tool_schemas=[json.dumps({"type": "function", "function": tool}) for tool in tools] or None,
+            tool_choice=ToolChoice.Auto if tools else None,
         )
-        response = self._runner.send_chat_completion_request(request)
+        text, calls = "", []
+        for chunk in self._runner.send_chat_completion_request(request):
+            choice = chunk.choices[0]
+            calls += [(call.function.name, call.function.arguments) for call in choice.delta.tool_calls or ()]
+            if piece := choice.delta.content:
+                text += piece
+                self._tell({"piece": piece})
         return {
-            "text": (response.choices[0].message.content or "").strip(),
-            "cut_off": response.choices[0].finish_reason == "length",
-            "input_tokens": response.usage.prompt_tokens,
-            "output_tokens": response.usage.completion_tokens,
+            "text": text.strip(),
+            "calls": calls,
+            "cut_off": choice.finish_reason == "length",
+            "input_tokens": chunk.usage.prompt_tokens,
+            "output_tokens": chunk.usage.completion_tokens,
         }
+
+    def _note(self, text: str) -> None:
+        self._tell({"note": text})
 
     def _folder_at_hand(self) -> str | None:
         """Asks no server, so a model that has been fetched works offline."""
@@ -120,6 +141,12 @@ def _gist(error: Exception) -> str:
     return str(error).partition("\n")[0]
 
 
+def _has_a_place_for_tools(folder: Path) -> bool:
+    """A chat template that has none drops them in silence."""
+    files = [folder / name for name in ("chat_template.jinja", "chat_template.json", "tokenizer_config.json")]
+    return any(re.search(rb"\{%[^%]*\btools\b", file.read_bytes()) for file in files if file.exists())
+
+
 def _is_whole(folder: Path) -> bool:
     """A download that was cut off leaves a folder with only some of the files."""
     index = folder / "model.safetensors.index.json"
@@ -144,7 +171,7 @@ def main() -> None:
         os._exit(0)  # The engine has gone, perhaps in the middle of a request.
 
     threading.Thread(target=listen, daemon=True).start()
-    worker = Worker(sys.argv[1], lambda note: reply({"note": note}))
+    worker = Worker(sys.argv[1], reply)
     while True:
         request = json.loads(requests.get())
         try:

@@ -59,8 +59,8 @@ class Invocation:
             for line in lines():
                 typer.echo(line, self.out)
 
-    def warn_of_engines(self) -> None:
-        for trouble in self.scheduler._engine_troubles():
+    def warn_of_engines(self, session: str | None = None) -> None:
+        for trouble in self.scheduler._engine_troubles(session):
             warn(trouble)
 
     def despite_the_config(self) -> Scheduler:

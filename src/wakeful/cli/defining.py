@@ -1,7 +1,6 @@
 """The commands that define jobs: add, edit and next."""
 
 from collections.abc import Iterator
-from datetime import datetime
 from itertools import islice
 from typing import Annotated, Any
 
@@ -13,11 +12,10 @@ from wakeful.cli.flags import ACTION, OPTIONS, SCHEDULE, flag, option_flags, rea
 from wakeful.cli.terminal import harmless, warn
 from wakeful.cli.words import coming, state_of
 from wakeful.errors import InvalidInput, did_you_mean, quoted
-from wakeful.model.actions import ACTIONS, FOR_PEOPLE, Prompt
-from wakeful.model.definition import with_changes
-from wakeful.model.job import Job
+from wakeful.model.actions import ACTIONS, FOR_PEOPLE, Prompt, Reminder
+from wakeful.model.definition import CALENDAR_OPTIONS, with_changes
+from wakeful.model.job import Job, describe, times_after
 from wakeful.model.record import JobRecord
-from wakeful.schedules import Schedule
 from wakeful.schedules.moments import iso, moment_and_distance, parse_moment
 from wakeful.schedules.timeline import pin
 from wakeful.schedules.zones import find_zone, zone_name
@@ -52,7 +50,7 @@ def add(
     job = Job(name, schedule, ACTIONS[kind](text), cwd="." if kind in _NEED_A_FOLDER else None)
     record = call.scheduler.add(with_changes(job, read_options(options, schedule.tz, began)), replace=replace)
     is_new = max(record.created_at, record._state_since) >= began
-    _report(call, record, "Added" if is_new else "Saved" if replace else "Kept the identical job")
+    report(call, record, "Added" if is_new else "Saved" if replace else "Kept the identical job")
 
 
 @command(
@@ -93,33 +91,34 @@ def edit(
             raise InvalidInput(f"{flag(option)} is both given and cleared: do one or the other")
     if not changes:
         raise InvalidInput("there is nothing to change: give at least one option. `wakeful edit --help` lists them.")
-    _report(call, call.scheduler.edit(record, **changes), "Changed")
+    report(call, call.scheduler.edit(record, **changes), "Changed")
 
 
-def _report(call: Invocation, record: JobRecord, verb: str) -> None:
+def report(call: Invocation, record: JobRecord, verb: str) -> None:
     job = record.definition
 
     def lines() -> Iterator[str]:
-        yield harmless(f"{verb} {record.name}: {job.schedule.describe()}.")
+        yield harmless(f"{verb} {record.name}: {describe(job)}.")
         if times := list(coming(record, call.now)):
             yield f"Next: {', '.join(times)}"
         else:
-            mend = " Add it with --replace to start it over." if record.reason == "times" else ""
+            mend = " Add it with --replace to start it over." if record.reason in ("times", "agent") else ""
             yield f"It is {state_of(record, call.now)}, so it has no next run.{mend}"
         meant_for_people = job.action.kind in FOR_PEOPLE or job.deliver_on != "always"
         if meant_for_people and not (job.deliver or call.scheduler._settings.delivery.default):
-            yield "It has no --deliver target, so you will see its results only in `wakeful runs`."
+            where = "its session and " if record._session else ""
+            yield f"It has no --deliver target, so you will see its results only in {where}`wakeful runs`."
 
     call.answer(record.to_json, lines)
     if isinstance(job.action, Prompt) and (doubt := misspelt_provider(job.action.model)):
         warn(doubt)
     if record.enabled:
-        call.warn_of_engines()
+        call.warn_of_engines(record._session)
 
 
 @command(
     "next",
-    extra=SCHEDULE[:-1],
+    extra=[*SCHEDULE[:-1], *option_flags(*CALENDAR_OPTIONS)],
     examples="""
     wakeful next --cron "0 9 * * 1-5" --tz Europe/Berlin
     wakeful next --every 90m --anchor 2030-01-01T00:00 --after 2030-06-01 -n 3
@@ -140,16 +139,12 @@ def next_times(
     given = take_schedule(options, now)
     assert given
     schedule, start = pin(given, now)
-    times = list(islice(_occurrences(schedule, start), count))
+    job = with_changes(Job("next", schedule, Reminder("next")), read_options(options, schedule.tz, now))
+    times = list(islice(times_after(job, start), count))
     call.answer(
         lambda: [iso(time) for time in times],
         lambda: [
-            schedule.describe(),
+            describe(job),
             *(f"  {moment_and_distance(t, find_zone(schedule.tz), call.now)}" for t in times),
         ],
     )
-
-
-def _occurrences(schedule: Schedule, moment: datetime) -> Iterator[datetime]:
-    while following := schedule.next_after(moment):
-        yield (moment := following)

@@ -7,12 +7,12 @@ import typer
 
 from wakeful.cli.app import Invocation, LimitOption, OptionalJobArgument, app, command
 from wakeful.cli.terminal import harmless, table, warn
-from wakeful.cli.words import local_zone
 from wakeful.errors import InvalidInput
 from wakeful.insight.deliveries import how_it_stands
 from wakeful.model.delivery import Delivery, DeliveryStatus
 from wakeful.model.target import redacted
 from wakeful.schedules.moments import moment_and_distance
+from wakeful.schedules.zones import local_zone
 
 channels = typer.Typer(no_args_is_help=True, help="Try the channels that answers go through.")
 app.add_typer(channels, name="channels")

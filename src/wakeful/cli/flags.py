@@ -13,7 +13,7 @@ import typer
 from wakeful.cli.app import keyword
 from wakeful.errors import InvalidInput, quoted
 from wakeful.model.actions import ACTIONS
-from wakeful.model.definition import TARGET_OPTIONS, options_of, plain
+from wakeful.model.definition import LIST_OPTIONS, options_of, plain
 from wakeful.model.fields import LONGEST_TEXT
 from wakeful.model.job import Job
 from wakeful.schedules import At, Cron, Every, Schedule
@@ -53,7 +53,11 @@ def option_flags(*names: str) -> Iterator[inspect.Parameter]:
         field = OPTIONS[name]
         choices = "|".join(get_args(field.annotation)) if get_origin(field.annotation) is Literal else None
         default = f" [default: {plain(field.default)}]" if field.default and not field.default_factory else ""
-        if name in TARGET_OPTIONS:
+        if field.annotation is bool:
+            option = typer.Option(flag(name), help=field.description, show_default=False)
+            yield keyword(name, Annotated[bool | None, option], None)
+            continue
+        if name in LIST_OPTIONS:
             option = typer.Option(flag(name), metavar=field.title, help=f"{field.description} May be repeated.")
             yield keyword(name, Annotated[list[str] | None, option], None)
             continue

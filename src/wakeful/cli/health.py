@@ -9,9 +9,10 @@ import typer
 
 from wakeful.cli.app import Invocation, JobArgument, command
 from wakeful.cli.terminal import coloured, facts, harmless
-from wakeful.cli.words import local_zone
 from wakeful.model.home import config_path
+from wakeful.model.job import describe
 from wakeful.schedules.moments import distance_in_words, moment_and_distance
+from wakeful.schedules.zones import local_zone
 
 
 @command("status", examples="wakeful status\nwakeful status --json")
@@ -50,7 +51,7 @@ def why(
     record = explanation.job
 
     def lines() -> Iterator[str]:
-        yield harmless(record.name + ("" if record.error else f": {record.schedule.describe()}"))
+        yield harmless(record.name + ("" if record.error else f": {describe(record.definition)}"))
         for heading, findings in (("What happened", explanation.happened), ("What comes next", explanation.next)):
             yield from ["", typer.style(heading, bold=True)] if findings else []
             for finding in findings:

@@ -7,11 +7,12 @@ import typer
 
 from wakeful.cli.app import Invocation, JobArgument, OptionalJobArgument, command, one_or_all
 from wakeful.cli.terminal import facts, harmless, table
-from wakeful.cli.words import coming, local_zone, state_of
-from wakeful.model.definition import TARGET_OPTIONS, job_as_shown
+from wakeful.cli.words import coming, state_of
+from wakeful.model.definition import LIST_OPTIONS, job_as_shown
+from wakeful.model.job import describe, times_after
 from wakeful.model.record import JobRecord, JobState
 from wakeful.schedules.moments import iso, moment_and_distance, parse_moment
-from wakeful.schedules.zones import find_zone
+from wakeful.schedules.zones import find_zone, local_zone
 
 AllJobs = Annotated[bool, typer.Option("--all", help="Every job.")]
 
@@ -35,7 +36,7 @@ def list_jobs(
                 "finishing" if record.state == JobState.ENDED and not every else state_of(record, now),
                 moment_and_distance(record.next_run_at, zone, now) if record.next_run_at and not record.error else "-",
                 record.last_status or "-",
-                record.error or record.schedule.describe(),
+                record.error or describe(record.definition),
             ]
             for record in records
         ]
@@ -66,15 +67,15 @@ def show(
     else:
         zone, times = find_zone(record.schedule.tz), list(coming(record, now))
         if after is not None:
-            following = record.schedule.next_after(parse_moment(after, zone, now))
+            following = next(times_after(record.definition, parse_moment(after, zone, now)), None)
             data["next_run_at"], times = (
                 iso(following),
                 [moment_and_distance(following, zone, now)] if following else [],
             )
         options = job_as_shown(record.definition, defaults=False)
-        options |= {name: "\n".join(options[name]) for name in options.keys() & TARGET_OPTIONS}
+        options |= {name: "\n".join(options[name]) for name in options.keys() & LIST_OPTIONS}
         action = options.pop("action")
-        about += [("schedule", record.schedule.describe()), ("cron", options.pop("schedule").get("expr"))]
+        about += [("schedule", describe(record.definition)), ("cron", options.pop("schedule").get("expr"))]
         about += [("next", "\n".join(times)), (action.pop("kind"), action.pop(next(iter(action))))]
         about += [(name.replace("_", "-"), value) for name, value in (action | options).items() if name != "name"]
         about += [

@@ -9,12 +9,13 @@ import typer
 
 from wakeful.cli.app import Invocation, JobArgument, LimitOption, OptionalJobArgument, command, one_or_all
 from wakeful.cli.deliveries import warn_of_undelivered
-from wakeful.cli.terminal import aside, harmless, table
-from wakeful.cli.words import local_zone, status_of
+from wakeful.cli.terminal import aside, harmless, table, warn
+from wakeful.cli.words import status_of
 from wakeful.errors import InvalidInput, NotFound, WakefulError
 from wakeful.insight.happened import what_happened
 from wakeful.model.run import LogEntry, Run, Status
 from wakeful.schedules.moments import moment_and_distance
+from wakeful.schedules.zones import local_zone
 
 _STREAMS = ("stdout", "stderr")
 
@@ -33,10 +34,11 @@ def run_now(
         call.answer(
             run.to_json, lambda: [harmless(f"Queued run {run.id} of {run.job}. See: wakeful logs {run.id} --follow")]
         )
-        call.warn_of_engines()
+        call.warn_of_engines(run.session)
         return
     call.answer(run.to_json, lambda: [harmless(run.output).removesuffix("\n")] if run.output else [])
     warn_of_undelivered(call, run.deliveries)
+    _tell_of_traces(run)
     if run.status != Status.OK:
         raise WakefulError(f"run {run.id} {what_happened(record, run).text}")
 
@@ -87,7 +89,7 @@ def logs(
     """Show a run's transcript, or what it printed."""
     found = _run_or_last_of_job(call, run)
     if follow and found.status == Status.QUEUED:
-        call.warn_of_engines()
+        call.warn_of_engines(found.session)
     entries = call.scheduler.logs(found, follow=follow)
     if call.as_json:
         log = [{"kind": entry.kind, "text": entry.text} for entry in entries]
@@ -102,6 +104,7 @@ def logs(
         typer.echo(harmless(found.output), call.out)
     if found.error:
         typer.echo(_shown(LogEntry(0, "error", found.error)), call.out, nl=False)
+    _tell_of_traces(found)
     aside(summary_of(found))
 
 
@@ -128,6 +131,13 @@ def cancel(
 def summary_of(run: Run) -> str:
     usage = f"{run.usage.input_tokens} tokens in, {run.usage.output_tokens} out" if run.usage else None
     return f"run {run.id}: " + ", ".join(filter(None, [status_of(run), _took(run), run.model, usage]))
+
+
+def _tell_of_traces(run: Run) -> None:
+    for refused in run.refusals or ():
+        warn(f"it was refused {refused}")
+    if run.worktree:
+        aside(f"Its changes are on the branch {run.worktree['branch']}, in {run.worktree['path']}")
 
 
 def _delivered(run: Run) -> str:

@@ -2,20 +2,11 @@
 
 from collections.abc import Iterator
 from datetime import datetime
-from zoneinfo import ZoneInfo
 
-from wakeful.errors import InvalidInput
-from wakeful.model.record import JobRecord, JobState, timeline_of
+from wakeful.model.record import JobRecord, coming_times
 from wakeful.model.run import Run
 from wakeful.schedules.moments import moment_and_distance
-from wakeful.schedules.zones import find_zone, zone_name
-
-
-def local_zone() -> ZoneInfo:
-    try:
-        return find_zone(zone_name(None))
-    except InvalidInput:
-        return find_zone("UTC")
+from wakeful.schedules.zones import find_zone
 
 
 def state_of(record: JobRecord, now: datetime) -> str:
@@ -29,13 +20,14 @@ def state_of(record: JobRecord, now: datetime) -> str:
 def status_of(run: Run) -> str:
     notes = [f"{run.count} times" if run.count > 1 else None, f"attempt {run.attempt}" if run.attempt > 1 else None]
     notes += [run.reason if run.reason not in ("error", "exit_code", "timeout", "late") else None]
+    notes += [
+        f"{len(run.refusals)} refused" if run.refusals else None,
+        "changes" if run.worktree and run.finished_at else None,
+    ]
     return f"{run.status} ({', '.join(filter(None, notes))})" if any(notes) else str(run.status)
 
 
 def coming(record: JobRecord, now: datetime) -> Iterator[str]:
     """The next three times, on the job's own clock."""
-    if record.state == JobState.ACTIVE:
-        job = record.definition
-        for n in range(1, 1 + min(3, job.times - record.runs if job.times else 3)):
-            if moment := timeline_of(record, job).nth(n):
-                yield moment_and_distance(moment, find_zone(job.schedule.tz), now)
+    for moment in coming_times(record, 3):
+        yield moment_and_distance(moment, find_zone(record.schedule.tz), now)

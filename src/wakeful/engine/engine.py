@@ -19,6 +19,7 @@ from wakeful.engine.stopper import Stopper
 from wakeful.engine.ticker import Ticker
 from wakeful.engine.warmer import Warmer
 from wakeful.errors import StoreError
+from wakeful.ledger.claim import Claim
 from wakeful.model.ids import new_id
 from wakeful.model.record import PRIVATE
 from wakeful.model.run import Outcome, Status
@@ -43,12 +44,14 @@ class Engine:
         ticker = Ticker(parts, self._executor, lambda: self._dispatcher.wake())
         self._dispatcher: Dispatcher = Dispatcher(parts, self._executor, self._lease, ticker, self._stopper)
         # These begin work, and are the first to stop. The others see it through.
-        self._front: list[Service] = [Reaper(parts), ticker, self._dispatcher, Warmer(parts)]
+        self._front: list[Service] = [Reaper(parts), ticker, self._dispatcher]
+        self._front += [] if parts.outside else [Warmer(parts)]
         self._front += [] if parts.queue.startswith(PRIVATE) else [Pruner(parts), Pinger(parts, self._is_healthy)]
         self._back: list[Service] = [self._lease, self._recorder, self._stopper, self._courier]
         self._tasks: dict[Service, asyncio.Task[None]] = {}
         self._stopping = asyncio.Event()
         self._hurry = False
+        self.on_run_stored: Callable[[], None] = lambda: None
         self._changed = asyncio.Event()
 
     async def run(self) -> None:
@@ -77,6 +80,14 @@ class Engine:
         await self._lease.attempted.wait()
         return None if self._lease.current else self._lease.fault
 
+    async def take_turn(self) -> Claim:
+        return await self._dispatcher.take_turn()
+
+    @property
+    def in_turn(self) -> bool:
+        """Whether a run of the hosted session is under way here, or is still to be stored."""
+        return any(work.run.session == self._parts.session for work in self._executor.work.values())
+
     @property
     def has_abandoned_work(self) -> bool:
         return bool(self._executor.abandoned)
@@ -99,7 +110,8 @@ class Engine:
     def restart(self) -> None:
         if self._stopping.is_set():
             return
-        self._stop_runs(Outcome(Status.CANCELLED, "restart"))
+        for work in list(self._executor.work.values()):
+            self._executor.stop_for_restart(work)
         self._lease.begin_anew()
 
     def wake(self) -> None:
@@ -122,6 +134,7 @@ class Engine:
     def _slots_freed(self) -> None:
         self._dispatcher.wake()
         self._changed.set()
+        self.on_run_stored()
         if self._lease.has_old_generations:
             self._lease.wake()
 

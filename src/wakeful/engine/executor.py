@@ -9,11 +9,13 @@ from datetime import datetime, timedelta
 
 from wakeful.engine.parts import Parts
 from wakeful.errors import InvalidInput
-from wakeful.model.context import RunContext, RunFailed
+from wakeful.model.context import RunContext, RunFailed, RunSkipped
 from wakeful.model.definition import decode
 from wakeful.model.job import timeout_of
 from wakeful.model.output import storable
 from wakeful.model.run import LedgerRun, Outcome, Report, Status
+from wakeful.model.session_keys import is_main
+from wakeful.runners.stages import in_stages
 from wakeful.schedules.durations import format_duration
 from wakeful.system.processes import KILL_TIME
 
@@ -29,7 +31,6 @@ class Work:
     context: RunContext
     task: "asyncio.Task[Outcome] | None" = None
     timer: asyncio.TimerHandle | None = None
-    allowance: timedelta = timedelta()
     # How it is to be recorded, once it has been told to stop.
     stopped_as: Outcome | None = None
     outcome: Outcome | None = None
@@ -63,7 +64,13 @@ class Executor:
         work.stopped_as = outcome
         work.context._stop.set()
         work.task.cancel()
-        self._set_timer(work, work.context._settings.engine.settle + work.allowance, lambda: self._abandon(work))
+        allowance = KILL_ALLOWANCE if work.context._has_processes else timedelta()
+        self._set_timer(work, work.context._settings.engine.settle + allowance, lambda: self._abandon(work))
+
+    def stop_for_restart(self, work: Work) -> None:
+        """A turn in a main session goes on, and its generation stays until it has ended."""
+        if not is_main(work.run.session):
+            self.stop(work, Outcome(Status.CANCELLED, "restart"))
 
     def is_over(self, run_id: str) -> bool:
         """Whether the run has ended here, with its result still to be stored. Any thread may ask."""
@@ -85,10 +92,12 @@ class Executor:
         except InvalidInput as error:
             return Outcome(Status.FAILED, "unreadable", error=str(error))
         timeout = timeout_of(job)
-        work.allowance = KILL_ALLOWANCE if job.action.kind == "command" else timedelta()
         self._set_timer(work, timeout, lambda: self.stop(work, _timed_out(timeout)))
+        runner = self._parts.runners[job.action.kind]
         try:
-            return Outcome(Status.OK, output=await self._parts.runners[job.action.kind].run(job, work.context))
+            return Outcome(Status.OK, output=await in_stages(runner, job, work.context, self._parts.store.clock))
+        except RunSkipped as skipped:
+            return Outcome(Status.SKIPPED, str(skipped))
         except RunFailed as fault:
             return Outcome(Status.FAILED, fault.reason, None, str(fault), fault.passing, fault.retry_after)
         except asyncio.CancelledError:

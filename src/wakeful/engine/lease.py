@@ -8,6 +8,7 @@ from wakeful.engine.executor import Executor
 from wakeful.engine.parts import Parts
 from wakeful.engine.service import Service
 from wakeful.ledger.reap import retire
+from wakeful.ledger.sessions import attach
 from wakeful.model.generation import Generation
 from wakeful.model.ids import new_id
 from wakeful.model.run import Outcome, Status
@@ -77,10 +78,17 @@ class Lease(Service):
             concurrency=engine.concurrency,
             agent_concurrency=engine.agent_concurrency,
             config=parts.settings.digest(),
+            session=parts.session,
         )
         # Noted first, so that it is closed later even if the write succeeds without our hearing of it.
         self._generations.append(generation)
-        await parts.write(lambda tx: tx.generations.insert(generation))
+
+        def begin(tx: Transaction) -> None:
+            if generation.session:
+                attach(tx, generation, outside=parts.outside)
+            tx.generations.insert(generation)
+
+        await parts.write(begin)
         self.current = generation.id
         self._on_new_generation()
         emit("engine.started", generation=generation.id, pid=generation.process.pid, store=parts.store.location)

@@ -10,6 +10,7 @@ from typing import Concatenate, ParamSpec, TypeVar
 from wakeful.errors import StoreError
 from wakeful.model.context import Runner
 from wakeful.model.message import Channel
+from wakeful.model.record import Scope
 from wakeful.model.settings import Settings
 from wakeful.store import Store, Transaction
 from wakeful.system.machine import Machine, Process
@@ -30,12 +31,19 @@ class Parts:
     open_target: OpenTarget
     settings: Settings
     queue: str
+    # The session that it hosts, and whether for an outside agent, which asks for each turn when it is ready for one.
+    session: str | None = None
+    outside: bool = False
     # This engine's identity, from when it starts.
     process: Process = field(init=False)
     # Not the loop's default pool, which the host application may have filled.
     threads: ThreadPoolExecutor = field(default_factory=lambda: ThreadPoolExecutor(12, "wakeful-store"))
     # Laying out a long message can take seconds, which must not keep a transaction waiting.
     message_threads: ThreadPoolExecutor = field(default_factory=lambda: ThreadPoolExecutor(8, "wakeful-message"))
+
+    @property
+    def scope(self) -> Scope:
+        return Scope(self.queue, self.session)
 
     def close(self) -> None:
         for pool in (self.threads, self.message_threads):

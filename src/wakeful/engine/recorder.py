@@ -34,7 +34,7 @@ class Recorder(Service):
         return timedelta(seconds=min(left)) if left else None
 
     async def _store(self, batch: list[Work]) -> None:
-        reports, step = [work.report() for work in batch], partial(finish, settings=self._parts.settings.delivery)
+        reports, step = [work.report() for work in batch], partial(finish, settings=self._parts.settings)
         try:
             endings, culprits = await self._parts.write_each(step, reports)
         except BaseException:

@@ -9,7 +9,7 @@ from typing import ClassVar
 
 from wakeful.engine.events import emit
 from wakeful.engine.parts import Parts
-from wakeful.errors import StoreError
+from wakeful.errors import StoreError, WakefulError
 from wakeful.store import Topic
 
 AT_ONCE = timedelta()
@@ -80,6 +80,8 @@ class Service(ABC):
             emit("engine.recovered", logging.WARNING, service=service)
         elif isinstance(error, StoreError):
             emit("store.unavailable", logging.ERROR, service=service, error=str(error))
+        elif isinstance(error, WakefulError):
+            emit("engine.held_up", logging.WARNING, service=service, error=str(error))
         else:
             emit("engine.error", logging.ERROR, service=service, error="".join(traceback.format_exception(error)))
 

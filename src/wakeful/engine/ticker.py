@@ -67,18 +67,18 @@ class Ticker(Service):
             self._set_aside[record.id] = elapsed, fault
         # Turns are given once the whole backlog is known, since their spacing depends on its size.
         if not look.more and (look.unpaced or self._was_away or any(due.catch_up for _, due in look.plans)):
-            await parts.write(pace, parts.queue, parts.settings.catch_up, afresh=self._was_away)
+            await parts.write(pace, parts.scope, parts.settings.catch_up, afresh=self._was_away)
             self._was_away = False
             self._on_turns_given()
         return AT_ONCE if look.plans or look.more else parts.until(look.next_time)
 
     def _look(self, tx: Transaction, set_aside: list[str]) -> _Look:
-        queue = self._parts.queue
-        due = tx.jobs.due(queue, tx.now, BATCH, set_aside)
+        scope = self._parts.scope
+        due = tx.jobs.due(scope, tx.now, BATCH, set_aside)
         return _Look(
             plans=[plan(record, tx.now) for record in reversed(due) if not record.error],
             unreadable=[record for record in due if record.error],
             more=len(due) == BATCH,
-            unpaced=tx.runs.any_unpaced(queue),
-            next_time=tx.jobs.next_time(queue, tx.now),
+            unpaced=tx.runs.any_unpaced(scope),
+            next_time=tx.jobs.next_time(scope, tx.now),
         )

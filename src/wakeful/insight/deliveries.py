@@ -11,6 +11,8 @@ _SUPPRESSED = {
     "silence": "it was only a silence token",
     "unchanged": "it was the same as the last one (--deliver-on change)",
     "deliver_on": "only failures are delivered (--deliver-on failure)",
+    "same_session": "that session gave it, and has it already",
+    "depth": "too many messages in a row had each caused the next",
 }
 _KINDS = {"failure": "failure notice", "recovery": "recovery notice"}
 

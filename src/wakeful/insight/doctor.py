@@ -7,9 +7,11 @@ from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import dataclass
 from datetime import timedelta
+from functools import partial
 from pathlib import Path
 from typing import Literal
 
+from wakeful.agent.surroundings import Surroundings
 from wakeful.channels import check_target, open_target
 from wakeful.errors import WakefulError, quoted
 from wakeful.insight.deliveries import how_it_stands
@@ -21,14 +23,16 @@ from wakeful.model.delivery import DeliveryStatus
 from wakeful.model.home import config_path, load_settings
 from wakeful.model.job import Job
 from wakeful.model.record import DEFAULT_QUEUE, JobRecord, JobState, command_on
+from wakeful.model.session_keys import agent_name
 from wakeful.model.settings import Settings
-from wakeful.model.target import NOWHERE
+from wakeful.model.target import NOWHERE, kind_of
 from wakeful.runners.prompt import PromptRunner
 from wakeful.schedules import Every
 from wakeful.schedules.zones import find_zone, zone_name
 from wakeful.store import Store
 from wakeful.system.clock import Clock
 from wakeful.system.machine import Machine
+from wakeful.tools.desk import RunDesk
 
 LOW_DISK = 100 * 1024 * 1024
 # A busy engine may be a moment behind, and one that just woke with its laptop a little more.
@@ -127,7 +131,7 @@ def _jobs(store: Store, prompts: dict[object, Job], targets: set[str]) -> Iterat
             if record.enabled and not record.error:
                 targets.update(record.definition.deliver, record.definition.alert)
                 if isinstance(action := record.action, Prompt):
-                    prompts.setdefault((action.agent, action.model), record.definition)
+                    prompts.setdefault((agent_name(action), action.model), record.definition)
     checks.sort(key=lambda check: check.verdict)
     yield from checks[:MOST_NAMED] or [Check("jobs", "ok", f"all {count} can be read")]
     if len(checks) > MOST_NAMED:
@@ -173,7 +177,7 @@ def _channels(settings: Settings, of_jobs: set[str]) -> Iterator[Check]:
     """Sends nothing."""
     targets = {*of_jobs, *settings.channels, *settings.delivery.default, *settings.delivery.alert} - {NOWHERE}
     faults = []
-    for target in sorted(targets):
+    for target in sorted(target for target in targets if kind_of(target) != "session"):
         try:
             check_target(target, settings)
             open_target(target, settings)
@@ -187,7 +191,7 @@ async def _agents(store: Store, settings: Settings, jobs: list[Job]) -> list[Che
         f"agent {quoted(name)}": Job("preflight", Every("1h", tz="UTC"), Prompt("preflight", agent=name))
         for name in settings.agents
     }
-    runner, checks = PromptRunner(store), []
+    runner, checks = PromptRunner(store, Surroundings(partial(RunDesk, store, Machine()), [])), []
     try:
         for subject, job in subjects.items():
             try:

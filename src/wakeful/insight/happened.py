@@ -1,8 +1,8 @@
 """Words for how a run ended. Each reason that the ledger can give has its line here."""
 
 from wakeful.insight.finding import Finding
-from wakeful.model.job import timeout_of
-from wakeful.model.record import JobRecord, command_on
+from wakeful.model.job import calendar_of, timeout_of
+from wakeful.model.record import JobRecord, command_on, timeline_of
 from wakeful.model.run import Run, Status
 from wakeful.schedules.durations import format_duration, roughly
 
@@ -12,6 +12,7 @@ _CANCELLED = {
     "replaced": "to make way for a newer run, as --overlap replace asks",
     "restart": "because its scheduler was restarted in place",
     "host_gone": "because the process that was to run it had gone",
+    "parent_ended": "because the turn that began it had ended",
 }
 # Reason to its words, and the verb and options of the command that mends it.
 _SKIPPED = {
@@ -19,6 +20,10 @@ _SKIPPED = {
     "superseded": ("a newer occurrence took its place before it started", "edit", "--missed all"),
     "paused": ("the job was paused before it started", "run", ""),
     "times": ("the job had had all its runs", None, ""),
+    "calendar": ("its calendar was closed", None, ""),
+    "idle": ("its checklist was empty and no message waited, so no model was called", None, ""),
+    "agent": ("its agent had ended the job", None, ""),
+    "seen": ("the agent had seen that for itself", None, ""),
     "answered": ("the attempt before handed in its answer after all", None, ""),
 }
 
@@ -62,5 +67,7 @@ def what_happened(record: JobRecord, run: Run) -> Finding:
             return Finding(code, text, command_on(record, "run"))
         case Status.SKIPPED:
             because, verb, options = _SKIPPED.get(code, (f"of the rule {code}", None, ""))
+            if code == "calendar" and (calendar := calendar_of(job)):
+                because = calendar.closed_because(run.scheduled_for - timeline_of(record, job).offset) or because
             return Finding(code, f"{was} skipped because {because}.", verb and command_on(record, verb, options))
     return Finding(code, f"is {run.status}{attempt}.", f"{logs} --follow")

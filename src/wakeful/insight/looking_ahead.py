@@ -4,10 +4,10 @@ from datetime import timedelta
 
 from wakeful.insight.finding import Finding
 from wakeful.insight.inquiry import Inquiry
-from wakeful.insight.status import serving
+from wakeful.insight.status import awaits_outside_agent, hosts_of, serving
 from wakeful.ledger.tick import live_open_runs, plan
 from wakeful.model.job import timeout_of
-from wakeful.model.record import JobState, command_on
+from wakeful.model.record import STAND_IN, JobState, command_on
 from wakeful.model.run import LedgerRun, Status
 from wakeful.rules.overlap import admit
 from wakeful.schedules.durations import roughly
@@ -43,7 +43,14 @@ class LookAhead(Inquiry):
         yield self._schedule(live) if record.enabled else self._not_active()
 
     def _engines(self) -> Iterator[Finding]:
-        engines = serving(self._tx, self._machine, self._record._queue)
+        tx, session = self._tx, self._record._session
+        engines = hosts_of(tx, self._machine, session)
+        if not engines and awaits_outside_agent(tx, session):
+            yield Finding(
+                "no_host", f"The session {session} belongs to an outside agent, and waits until that is running."
+            )
+            return
+        engines = engines or serving(tx, self._machine, self._record._queue)
         if not engines:
             yield Finding("no_engine", "No scheduler is running, so nothing will start.", "wakeful serve")
         elif not any(engine.holds_lease(self._now) for engine in engines):
@@ -70,12 +77,22 @@ class LookAhead(Inquiry):
         if run.not_before is None or (run.not_before > self._now and run.catch_up):
             turn = f", which comes {self._when(run.not_before)}" if run.not_before else ""
             return Finding("catch_up", f"A missed occurrence waits for its turn to catch up{turn}.", cancel)
+        if run.deferred and run.not_before > self._now:
+            text = f"Run {run.id} waits for its session's next heartbeat or turn, until {self._when(run.not_before)}."
+            return Finding("heartbeat", text, command_on(self._record, "edit", "--wake now"))
         if run.not_before > self._now:
             what = "retry" if run.attempt > 1 else "queued"
             return Finding(what, f"Attempt {run.attempt} will start {self._when(run.not_before)}.", cancel)
         if running and run.exclusive:
             text = f"Run {run.id} waits for the one that is running, since they may not overlap."
             return Finding("overlap", text, command_on(self._record, "edit", "--overlap allow"))
+        for other in self._tx.runs.in_session(run.session, Status.RUNNING) if run.session else ():
+            return Finding("turn", f"Run {run.id} waits for its session to end a turn (run {other.id} of {other.job}).")
+        for other in self._tx.runs.holding(run.lock) if run.lock else ():
+            text = f"Run {run.id} waits for the lock {run.lock}, which run {other.id} of {other.job} holds."
+            return Finding("lock", text, f"wakeful cancel {other.id}")
+        if hosts_of(self._tx, self._machine, run.session):
+            return Finding("queued", f"Run {run.id} is ready, and starts when its session's host takes it.")
         engines = serving(self._tx, self._machine, run.queue or "")
         busy = [other for engine in engines for other in self._tx.runs.running(engine.id)]
         slots, agent_slots = sum(e.concurrency for e in engines), sum(e.agent_concurrency for e in engines)
@@ -92,13 +109,14 @@ class LookAhead(Inquiry):
 
     def _schedule(self, open_runs: list[LedgerRun]) -> Finding:
         record = self._record
-        assert record.next_run_at
+        if record.next_run_at is None:
+            return Finding("calendar", "Its calendar skips all the occurrences that it has left.")
         when = self._when(record.next_run_at)
         if record._cursor > self._now + CLOCK_SLACK:
             settled = self._time(record._cursor)
             text = f"The clock has gone back. Nothing up to {settled} runs again, so the next run is {when}."
             return Finding("clock", text, command_on(record, "rewind"))
-        if record.is_overdue(self._now):
+        if record.is_overdue(self._now) and record.next_run_at < self._now:
             due = plan(record, self._now)[1]
             unrun = sum(span.size for span in (due.missed, due.superseded) if span)
             fate = f"A scheduler that started now would run {len(due.to_run)} and record {unrun} as not run."
@@ -110,6 +128,10 @@ class LookAhead(Inquiry):
 
     def _not_active(self) -> Finding:
         record, job, since = self._record, self._job, self._when(self._record._state_since)
+        if record.reason == STAND_IN:
+            return Finding("session", "This is no job, but what was left for a session.", "wakeful sessions")
+        if record.reason == "agent":
+            return Finding("agent", f"Its agent ended the job {since}, with cron_done.", command_on(record, "runs"))
         if record.state == JobState.REMOVED:
             return Finding("removed", f"The job was removed {since}.")
         if record.state == JobState.PAUSED:

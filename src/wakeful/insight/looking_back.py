@@ -1,3 +1,4 @@
+import shlex
 from dataclasses import replace
 from datetime import datetime, timedelta
 
@@ -7,6 +8,7 @@ from wakeful.insight.happened import what_happened
 from wakeful.insight.inquiry import Inquiry
 from wakeful.ledger.lookup import with_deliveries
 from wakeful.model.actions import FOR_PEOPLE
+from wakeful.model.job import describe
 from wakeful.model.record import command_on
 from wakeful.model.run import MANUAL, LedgerRun, Run, Status
 from wakeful.schedules.timeline import INSTANT
@@ -63,7 +65,7 @@ class LookBack(Inquiry):
                 "its history has been pruned" if record.pruned and not run else "it was paused or had another schedule"
             )
             return None, [Finding("none", f"The job has no record of {when}: {cause}.")]
-        nothing = Finding("none", f"Nothing was due at {when}: the job runs {self._job.schedule.describe()}.")
+        nothing = Finding("none", f"Nothing was due at {when}: the job runs {describe(self._job)}.")
         return run, [nothing, *(self._story(run) if run else [])]
 
     def _story(self, run: Run) -> list[Finding]:
@@ -73,8 +75,18 @@ class LookBack(Inquiry):
             subject = f"The {run.count} occurrences from {first} to {last}"
         finding = what_happened(self._record, run)
         story = [replace(finding, text=f"{subject} {finding.text}")]
+        for refused in run.refusals or ():
+            mend = command_on(self._record, "edit", f"--allow {shlex.quote(refused)}")
+            story.append(Finding("refused", f"It was refused {refused}.", mend if refused.isprintable() else None))
+        if run.worktree:
+            story.append(Finding("worktree", f"Its worktree is {run.worktree['path']}, on {run.worktree['branch']}."))
         story += [how_it_stands(delivery, self._now) for delivery in with_deliveries(self._tx, [run])[0].deliveries]
-        if run.status == Status.OK and run.output and not run.deliveries and self._job.action.kind in FOR_PEOPLE:
+        if (
+            run.status == Status.OK
+            and run.output
+            and not (run.deliveries or run.session)
+            and self._job.action.kind in FOR_PEOPLE
+        ):
             where = command_on(self._record, "edit", "--deliver TARGET")
             story.append(Finding("no_target", "Its answer was stored, but had no target to be sent to.", where))
         if run.attempt > 1 and run.status != Status.OK and isinstance(run, LedgerRun):

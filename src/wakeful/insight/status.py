@@ -5,7 +5,7 @@ from typing import Any
 
 from wakeful.model.delivery import DeliveryStatus
 from wakeful.model.generation import Generation
-from wakeful.model.record import DEFAULT_QUEUE, OVERDUE_AFTER, JobState
+from wakeful.model.record import DEFAULT_QUEUE, OVERDUE_AFTER, JobState, Scope
 from wakeful.model.settings import Settings
 from wakeful.schedules.moments import iso
 from wakeful.store import Transaction
@@ -55,8 +55,20 @@ def serving(tx: Transaction, machine: Machine, queue: str = DEFAULT_QUEUE) -> li
     return list({(g.machine, g.process): g for g in alive}.values())
 
 
-def engine_troubles(tx: Transaction, machine: Machine, settings: Settings) -> list[str]:
+def hosts_of(tx: Transaction, machine: Machine, session: str | None) -> list[Generation]:
+    return [g for g in tx.generations.all() if session and g.session == session and g.is_alive(machine, tx.now)]
+
+
+def awaits_outside_agent(tx: Transaction, session: str | None) -> bool:
+    return bool(session and (found := tx.sessions.get(session)) and found.outside)
+
+
+def engine_troubles(tx: Transaction, machine: Machine, settings: Settings, session: str | None) -> list[str]:
     """What somebody who is giving the engines work should know first."""
+    if hosts_of(tx, machine, session):
+        return []
+    if awaits_outside_agent(tx, session):
+        return [f"the session {session} belongs to an outside agent that is not running, so this waits for it."]
     engines = [generation for generation in serving(tx, machine) if generation.holds_lease(tx.now)]
     return stale_configs(engines, settings) if engines else [NO_ENGINE]
 
@@ -84,6 +96,6 @@ def overview(tx: Transaction, machine: Machine) -> Overview:
             "failed": tx.deliveries.count(DeliveryStatus.FAILED, since=tx.now - RECENT),
         },
         overdue=tx.jobs.count_due(DEFAULT_QUEUE, tx.now - OVERDUE_AFTER),
-        next_run_at=tx.jobs.next_time(DEFAULT_QUEUE, tx.now),
+        next_run_at=tx.jobs.next_time(Scope(DEFAULT_QUEUE), tx.now),
         failing={record.name: record.failures for record in tx.jobs.failing(MOST_FAILING, ended_since=tx.now - RECENT)},
     )

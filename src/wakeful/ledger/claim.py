@@ -6,7 +6,8 @@ from itertools import product
 
 from wakeful.ledger.batches import BATCH
 from wakeful.ledger.rows import never_started
-from wakeful.model.record import JobRecord, JobState, set_state
+from wakeful.ledger.turns import brief_for
+from wakeful.model.record import JobRecord, JobState, Scope, set_state
 from wakeful.model.run import SCHEDULE, LedgerRun, Status
 from wakeful.rules.slots import Slots, Waiting, choose
 from wakeful.store import Transaction
@@ -31,11 +32,22 @@ def claim(tx: Transaction, generation: str, queue: str, slots: Slots, *, catch_u
     chosen = choose((run for run in waiting if run.not_before <= tx.now), slots)
     if not chosen:
         return Claim([], min((run.not_before for run in waiting), default=None))
+    return _start(tx, generation, queue, chosen)
+
+
+def claim_turn(tx: Transaction, generation: str, scope: Scope, *, catch_up: bool) -> Claim:
+    """The next turn of the session that an engine hosts, which needs no slot."""
+    head = tx.runs.head_of_inbox(scope.session or "", catch_up=catch_up)
+    if head is None or head.not_before > tx.now:
+        return Claim([], head.not_before if head else None)
+    return _start(tx, generation, scope.queue, [head])
+
+
+def _start(tx: Transaction, generation: str, queue: str, chosen: list[Waiting]) -> Claim:
     if not tx.generations.hold(generation):
         raise Fenced
-
     records = tx.jobs.lock({run.job_id for run in chosen})
-    started = tx.runs.start([run.seq for run in _within_times(chosen, records)], generation, tx.now)
+    started = tx.runs.start([run.seq for run in _within_times(chosen, records)], generation, queue, tx.now)
     started.sort(key=lambda run: (run.catch_up, run.not_before, run.seq))
     counted = [records[run.job_id] for run in started if _counts(run)]
     for record in counted:
@@ -43,6 +55,8 @@ def claim(tx: Transaction, generation: str, queue: str, slots: Slots, *, catch_u
         if (times := _times(record)) and record.runs >= times:
             _end(tx, record)
     tx.jobs.save_progress({record.id: record for record in counted}.values())
+    for run in started:
+        run.brief = brief_for(tx, run) if run.agent else None
     return Claim(started)
 
 

@@ -4,12 +4,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
-from wakeful.ledger.jobs import halt
+from wakeful.ledger.background import tell_of_the_end
+from wakeful.ledger.jobs import give_back_run, halt
 from wakeful.ledger.post import post_answer, post_failure
 from wakeful.ledger.rows import never_started, queued_run
-from wakeful.model.record import PRIVATE, JobRecord, JobState, timeline_of
-from wakeful.model.run import FAILURES, SCHEDULE, LedgerRun, Outcome, Report, Status
-from wakeful.model.settings import DeliverySettings
+from wakeful.ledger.turns import keep_turn
+from wakeful.model.record import HOST, PRIVATE, JobRecord, JobState, timeline_of
+from wakeful.model.run import BACKGROUND, CHAT, FAILURES, MESSAGES, SCHEDULE, LedgerRun, Outcome, Report, Status
+from wakeful.model.settings import Settings
 from wakeful.rules.alerts import FAILURES_BEFORE_ALERT
 from wakeful.rules.overlap import keeps_every_occurrence
 from wakeful.rules.retry import plan_retry
@@ -23,7 +25,7 @@ class Ending:
     paused_job: bool = False
 
 
-def finish(tx: Transaction, reports: Sequence[Report], settings: DeliverySettings) -> list[Ending]:
+def finish(tx: Transaction, reports: Sequence[Report], settings: Settings) -> list[Ending]:
     """Stores what an engine has to say of its runs. It is harmless to say it twice."""
     records = tx.jobs.lock({report.run.job_id for report in reports})
     stored = tx.runs.get([report.run.id for report in reports])
@@ -34,7 +36,11 @@ def finish(tx: Transaction, reports: Sequence[Report], settings: DeliverySetting
         run, progress = stored[report.run.id], report.progress
         # What a run has spent is true whoever holds it now.
         run.model, run.usage, run.leader = progress.model, progress.usage, progress.leader
-        if report.outcome and _may_end(tx, run, report):
+        run.refusals, run.worktree = progress.refusals, progress.worktree
+        ends = report.outcome is not None and _may_end(tx, run, report)
+        if run.session and (ends or _holds(run, report)):
+            keep_turn(tx, run.session, report, settings.sessions)
+        if report.outcome and ends:
             endings.append(
                 end_run(tx, records[run.job_id], run, report.outcome, report.finished_at or tx.now, settings)
             )
@@ -45,10 +51,14 @@ def finish(tx: Transaction, reports: Sequence[Report], settings: DeliverySetting
     return endings
 
 
+def _holds(run: LedgerRun, report: Report) -> bool:
+    return run.status == Status.RUNNING and run.generation == report.run.generation
+
+
 def _may_end(tx: Transaction, run: LedgerRun, report: Report) -> bool:
     """The fence: a reaped engine may hand in an answer, and only while no other attempt has taken its place."""
     if run.status == Status.RUNNING:
-        return run.generation == report.run.generation
+        return _holds(run, report)
     reaped = run.status in (Status.INTERRUPTED, Status.CANCELLED)
     if not reaped or not report.outcome or report.outcome.status != Status.OK:
         return False
@@ -61,12 +71,17 @@ def _may_end(tx: Transaction, run: LedgerRun, report: Report) -> bool:
 
 
 def end_run(
-    tx: Transaction, record: JobRecord, run: LedgerRun, outcome: Outcome, when: datetime, settings: DeliverySettings
+    tx: Transaction, record: JobRecord, run: LedgerRun, outcome: Outcome, when: datetime, settings: Settings
 ) -> Ending:
     """Posts what is to be delivered, and changes the run and its locked job in memory. `write_endings` must follow."""
     run.status, run.reason, run.output, run.error = outcome.status, outcome.reason, outcome.output, outcome.error
     run.finished_at = when
     record.last_status = str(run.status)
+    if run.trigger == BACKGROUND:
+        tell_of_the_end(tx, run)
+        return Ending(run)
+    if run.status == Status.SKIPPED and run.trigger == SCHEDULE and run.attempt == 1:
+        give_back_run(tx, record)
     if run.status == Status.OK:
         record.failures = 0
         post_answer(tx, record, run, settings)
@@ -94,16 +109,18 @@ def write_endings(tx: Transaction, endings: Sequence[Ending], records: dict[str,
 
 def _retry(tx: Transaction, record: JobRecord, run: LedgerRun, outcome: Outcome) -> LedgerRun | None:
     scheduled = run.trigger == SCHEDULE
+    if run.trigger in MESSAGES:
+        return _retry_message(tx, record, run, outcome)
     if record.error or run.stop_reason or record.state == JobState.REMOVED:
         return None
     if scheduled and record.state == JobState.PAUSED:
         return None
     # Whoever waits for a manual run sees it fail, and would not expect it again from some later engine.
-    if not scheduled and (run.queue or "").startswith(PRIVATE):
+    if not scheduled and (run.queue or "").startswith(PRIVATE) and not (run.queue or "").startswith(HOST):
         return None
     job = record.definition
     # A job that has had its `times` has no next run, but its retries still keep within the schedule's step.
-    next_occurrence = record.next_run_at or (timeline_of(record, job).nth(1) if record.reason == "times" else None)
+    next_occurrence = record._next_run_at or (timeline_of(record, job).nth(1) if record.reason == "times" else None)
     when = plan_retry(job, run.attempt, outcome, tx.now, next_occurrence)
     if when is None:
         return None
@@ -112,3 +129,17 @@ def _retry(tx: Transaction, record: JobRecord, run: LedgerRun, outcome: Outcome)
         if any((other.ordinal or 0) > (run.ordinal or 0) for other in others):
             return None
     return queued_run(record, run.trigger, run.scheduled_for, when, ordinal=run.ordinal, attempt=run.attempt + 1)
+
+
+def _retry_message(tx: Transaction, record: JobRecord, run: LedgerRun, outcome: Outcome) -> LedgerRun | None:
+    """After a passing fault of the provider, unless its sender is there to see it fail."""
+    when = (
+        None
+        if run.trigger == CHAT or run.stop_reason
+        else plan_retry(record.definition, run.attempt, outcome, tx.now, None)
+    )
+    if when is None:
+        return None
+    retry = queued_run(record, run.trigger, run.scheduled_for, when, attempt=run.attempt + 1)
+    retry.snapshot, retry.session, retry.parent, retry.depth = run.snapshot, run.session, run.parent, run.depth
+    return retry

@@ -11,7 +11,7 @@ from wakeful.ledger.rows import never_started
 from wakeful.ledger.tick import live_open_runs, move_on, plan, settle
 from wakeful.model.definition import with_changes
 from wakeful.model.ids import new_job_id
-from wakeful.model.job import Job
+from wakeful.model.job import Job, calendar_of
 from wakeful.model.record import JobRecord, JobState, define, set_state, timeline_of
 from wakeful.model.run import SCHEDULE, LedgerRun, Status
 from wakeful.schedules import At, Every, Schedule
@@ -32,7 +32,7 @@ def add(
             record = known.get(job.name)
             if record is None:
                 record = known[job.name] = new[job.name] = _new_record(job, asked_at, queue)
-            elif not _is_same(record, job) or (overwrite and record.reason == "times"):
+            elif not _is_same(record, job) or (overwrite and record.reason in ("times", "agent")):
                 if job.name in new:
                     raise JobExists(f"two different jobs are named {quoted(job.name)}: rename one")
                 if not overwrite and (record.state != JobState.ENDED or tx.runs.open_of([record.id])):
@@ -125,6 +125,22 @@ def rewind(tx: Transaction, records: Collection[JobRecord]) -> list[JobRecord]:
     return ahead
 
 
+def give_back_run(tx: Transaction, record: JobRecord) -> None:
+    """A run that found nothing to do is not one of the job's `times`."""
+    record.runs = max(0, record.runs - 1)
+    if record.reason == "times" and not record.error:
+        _activate(record, tx.now)
+        tx.jobs.save([record])
+
+
+def end_early(tx: Transaction, record: JobRecord) -> None:
+    """Its agent says that its work is done. The run under way goes on."""
+    _settle_due(tx, record, {})
+    tx.runs.save_endings(never_started(_waiting(tx, record), Status.SKIPPED, "agent", tx.now))
+    set_state(record, JobState.ENDED, "agent", tx.now)
+    tx.jobs.save([record])
+
+
 def remove(tx: Transaction, record: JobRecord) -> None:
     _settle_due(tx, record, {})
     stop_runs(tx, tx.runs.open_of([record.id])[record.id], "removed")
@@ -166,9 +182,10 @@ def _redefine(tx: Transaction, record: JobRecord, job: Job, now: datetime, machi
         record.runs = record.failures = 0
     if rescheduled and job.times and record.runs >= job.times:
         raise InvalidInput(f"{quoted(job.name)} has had its {job.times} runs: raise or clear its number of times too")
-    if rescheduled or (old and job.until != old.until):
+    if rescheduled or (old and (job.until != old.until or (calendar_of(job) != calendar_of(old) and not ended))):
         _refuse_if_it_never_runs(record, now)
-    if record.state != JobState.PAUSED:
+    # What its agent has ended stays so, until it is given a new schedule.
+    if record.state != JobState.PAUSED and (record.reason != "agent" or rescheduled):
         _activate(record, now)
     tx.jobs.save([record])
 
@@ -191,9 +208,14 @@ def _activate(record: JobRecord, now: datetime) -> None:
 
 
 def _refuse_if_it_never_runs(record: JobRecord, now: datetime | None = None) -> None:
-    if now is None and record.next_run_at:
-        return
     job = record.definition
+    timeline = replace(timeline_of(record, job), until=None)
+    if timeline.calendar and timeline.nth(1) and not next(timeline.open_times(), None):
+        raise InvalidInput(
+            f"{quoted(job.name)} would never run: its calendar skips all of its times. Change one or the other."
+        )
+    if now is None and record._next_run_at:
+        return
     first = job.schedule.next_after(max(record._cursor, now - INSTANT) if now else record._cursor)
     if first is None:
         raise InvalidInput(
@@ -205,7 +227,7 @@ def _refuse_if_it_never_runs(record: JobRecord, now: datetime | None = None) -> 
 
 
 def _settle_due(tx: Transaction, record: JobRecord, open_runs: Mapping[str, Sequence[LedgerRun]]) -> None:
-    if not record.error and record.next_run_at and record.next_run_at <= tx.now:
+    while not record.error and record._next_run_at and record._next_run_at <= tx.now:
         settle(tx, [plan(record, tx.now)], open_runs)
 
 

@@ -6,11 +6,14 @@ from datetime import datetime
 
 from wakeful.errors import InvalidInput, WakefulError
 from wakeful.ledger.claim import Fenced
+from wakeful.ledger.post import hand_to_session
 from wakeful.model.delivery import Delivery, DeliveryStatus
 from wakeful.model.message import Message, SendFailed
 from wakeful.model.output import storable
 from wakeful.model.record import PRIVATE
 from wakeful.model.run import LedgerRun
+from wakeful.model.settings import Settings
+from wakeful.model.target import kind_of
 from wakeful.rules.sending import PATIENCE, plan_next_try
 from wakeful.store import Transaction
 
@@ -100,13 +103,14 @@ def _conclude(tx: Transaction, delivery: Delivery, fault: SendFailed | None) -> 
     return [delivery, *expired]
 
 
-def redeliver(tx: Transaction, delivery: Delivery, queue: str, target: str | None) -> None:
+def redeliver(tx: Transaction, delivery: Delivery, queue: str, target: str | None, settings: Settings) -> None:
     """Under the same id. One that has ended goes to the back of its line; a line that is backing off is tried now."""
     old_target, target = delivery._target, target or delivery._target
     if delivery.status != DeliveryStatus.PENDING or target != old_target:
         if delivery._generation:
             raise WakefulError(f"delivery {delivery.id} is being sent just now: try again in a moment")
-        if delivery._text is None and not (tx.runs.get([delivery.run_id])[delivery.run_id].output or "").strip():
+        run = tx.runs.get([delivery.run_id])[delivery.run_id]
+        if delivery._text is None and not (run.output or "").strip():
             raise InvalidInput(f"delivery {delivery.id} is of an empty answer, so there is nothing to send")
         # After a failure, recipients that have it are still spared a repeat.
         if delivery.status != DeliveryStatus.FAILED or target != old_target:
@@ -114,6 +118,8 @@ def redeliver(tx: Transaction, delivery: Delivery, queue: str, target: str | Non
         delivery.status, delivery.tries = DeliveryStatus.PENDING, 0
         delivery.reason = delivery.error = delivery.finished_at = delivery.next_try_at = None
         delivery._target, delivery._queued_at = target, tx.now
+        if kind_of(target) == "session":
+            hand_to_session(tx, delivery, run, settings)
         tx.deliveries.delete([delivery.id])
         tx.deliveries.insert([delivery])
         tx.deliveries.move_up(old_target, tx.now)

@@ -5,14 +5,17 @@ from contextlib import suppress
 
 from wakeful.errors import InvalidInput
 from wakeful.ledger import notices
+from wakeful.ledger.messages import DEEPEST, tell
 from wakeful.model.definition import decode
 from wakeful.model.delivery import Delivery, DeliveryStatus
 from wakeful.model.ids import new_id
 from wakeful.model.job import Job
 from wakeful.model.message import Kind
 from wakeful.model.record import DEFAULT_QUEUE, JobRecord, JobState
-from wakeful.model.run import FAILURES, LedgerRun
-from wakeful.model.settings import DeliverySettings
+from wakeful.model.run import DELIVERY, FAILURES, LedgerRun
+from wakeful.model.session_keys import session_key
+from wakeful.model.settings import Settings
+from wakeful.model.target import kind_of
 from wakeful.rules.alerts import alert_targets, answer_targets, should_alert
 from wakeful.rules.sending import digest_of, why_withheld
 from wakeful.store import Transaction
@@ -20,7 +23,7 @@ from wakeful.store import Transaction
 LOOK_BACK = 50
 
 
-def post_answer(tx: Transaction, record: JobRecord, run: LedgerRun, settings: DeliverySettings) -> None:
+def post_answer(tx: Transaction, record: JobRecord, run: LedgerRun, settings: Settings) -> None:
     job, rows = _as_it_was(record, run), []
     if job is None:
         return
@@ -29,30 +32,55 @@ def post_answer(tx: Transaction, record: JobRecord, run: LedgerRun, settings: De
         failed = next((r for r in tx.runs.newest(record.id, LOOK_BACK) if r.status in FAILURES), None)
         text = notices.recovery(record, run, failed)
         rows += [_row(tx, run, "recovery", target, text) for target in _alert_targets(record, job, settings)]
-    for target in answer_targets(job, settings):
+    for target in answer_targets(job, settings.delivery):
         row, answer = _row(tx, run, "answer", target), run.output or ""
         last = tx.deliveries.last_digest(record.id, target) if job.deliver_on == "change" else None
         row._digest, row.reason = digest_of(answer), why_withheld(job, answer, last)
         if row.reason:
             row.status, row.finished_at = DeliveryStatus.SUPPRESSED, tx.now
         rows.append(row)
-    tx.deliveries.insert(rows)
+    _post(tx, run, rows, settings)
 
 
 def post_failure(
-    tx: Transaction, record: JobRecord, run: LedgerRun, settings: DeliverySettings, *, paused: bool, final: bool
+    tx: Transaction, record: JobRecord, run: LedgerRun, settings: Settings, *, paused: bool, final: bool
 ) -> None:
     """The job's counters must already say so. `final`: no retry follows."""
     job = _as_it_was(record, run)
     if job is None or record.state == JobState.REMOVED:
         return
-    told = answer_targets(job, settings) if final and job.deliver_on == "failure" else ()
+    told = answer_targets(job, settings.delivery) if final and job.deliver_on == "failure" else ()
     rows = [_row(tx, run, "failure", target, notices.failure(record, run)) for target in told]
     last_chance = record.state == JobState.ENDED
     targets = _alert_targets(record, job, settings)
     if targets and should_alert(record.failures, record._alerted_at, tx.now, last_chance=last_chance, paused=paused):
         record._alerted_at = tx.now
         rows += [_row(tx, run, "alert", t, notices.alert(record, run)) for t in targets if t not in told]
+    _post(tx, run, rows, settings)
+
+
+def hand_to_session(tx: Transaction, delivery: Delivery, run: LedgerRun, settings: Settings) -> None:
+    """A session is in this very store, so the delivery ends here and needs no courier. The caller saves it."""
+    key = session_key(delivery._target, settings)
+    # A session has its own answers in its history already.
+    own = delivery.kind == "answer" and key == run.session
+    delivery.reason = "same_session" if own else "depth" if run.depth >= DEEPEST else None
+    delivery.status, delivery.finished_at = (
+        DeliveryStatus.SUPPRESSED if delivery.reason else DeliveryStatus.SENT,
+        tx.now,
+    )
+    if not delivery.reason:
+        tell(
+            tx, key, DELIVERY, notices.delivered_to_session(run, delivery.kind, delivery._text or run.output or ""), run
+        )
+        if delivery._digest:
+            tx.deliveries.note_answer_sent(delivery)
+
+
+def _post(tx: Transaction, run: LedgerRun, rows: Sequence[Delivery], settings: Settings) -> None:
+    for row in rows:
+        if row.status == DeliveryStatus.PENDING and kind_of(row._target) == "session":
+            hand_to_session(tx, row, run, settings)
     tx.deliveries.insert(rows)
 
 
@@ -64,8 +92,8 @@ def _as_it_was(record: JobRecord, run: LedgerRun) -> Job | None:
     return None if record.error else record.definition
 
 
-def _alert_targets(record: JobRecord, as_it_was: Job, settings: DeliverySettings) -> Sequence[str]:
-    return alert_targets(as_it_was if record.error else record.definition, settings)
+def _alert_targets(record: JobRecord, as_it_was: Job, settings: Settings) -> Sequence[str]:
+    return alert_targets(as_it_was if record.error else record.definition, settings.delivery)
 
 
 def _row(tx: Transaction, run: LedgerRun, kind: Kind, target: str, text: str | None = None) -> Delivery:

@@ -18,7 +18,7 @@ def prunable(tx: Transaction, limits: HistorySettings) -> list[int]:
 
 
 def prune(tx: Transaction, seqs: Collection[int], limits: HistorySettings) -> int:
-    """Gives the number of runs and jobs that went."""
+    """Gives the number of runs, jobs and sessions that went."""
     deleted = tx.runs.delete_ended(seqs)
     run_ids = [run_id for run_id, _, _ in deleted]
     tx.logs.delete(run_ids)
@@ -31,4 +31,4 @@ def prune(tx: Transaction, seqs: Collection[int], limits: HistorySettings) -> in
     tx.jobs.save_progress(records)
     job_ids = tx.jobs.delete_forgotten(tx.now - limits.max_age, BATCH)
     tx.deliveries.forget(run_ids, job_ids)
-    return len(run_ids) + len(job_ids)
+    return len(run_ids) + len(job_ids) + tx.sessions.delete_forgotten(tx.now - limits.max_age, BATCH)

@@ -1,6 +1,7 @@
 """Reap: closes a generation, and ends whatever it leaves unfinished."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from wakeful.ledger.batches import batches
 from wakeful.ledger.finish import Ending, end_run, write_endings
@@ -10,6 +11,7 @@ from wakeful.model.generation import Generation
 from wakeful.model.record import PRIVATE
 from wakeful.model.run import LedgerRun, Outcome, Status
 from wakeful.model.settings import Settings
+from wakeful.schedules.timeline import INSTANT
 from wakeful.store import Store, Transaction
 from wakeful.system.machine import Machine
 
@@ -38,12 +40,19 @@ def reap(store: Store, machine: Machine, generation: Generation, settings: Setti
 
 def retire(tx: Transaction, generation: Generation, settings: Settings) -> list[Ending]:
     """An engine closes its own generation."""
-    tx.generations.delete(generation.id)
+    if not tx.generations.delete(generation.id):
+        # It never began, or has been reaped, so it is not the host that is leaving.
+        generation = replace(generation, session=None)
     return _clear_up(tx, generation, "shutdown", "its engine stopped", settings)
 
 
 def _clear_up(tx: Transaction, generation: Generation, reason: str, error: str, settings: Settings) -> list[Ending]:
     endings = interrupt(tx, tx.runs.running(generation.id), reason, error, settings)
+    if generation.session:
+        session = tx.sessions.lock(generation.session, tx.now)
+        # Just before now, so that the next host hears of the runs that end here.
+        session._left_at = generation.renewed_at if reason == "crash" else tx.now - INSTANT
+        tx.sessions.save(session)
     tx.deliveries.release(generation.id)
     queue = generation.queue
     if queue.startswith(PRIVATE) and all(other.queue != queue for other in tx.generations.all()):
@@ -61,10 +70,7 @@ def interrupt(
     endings = []
     for runs in batches(running):
         records = tx.jobs.lock({run.job_id for run in runs})
-        batch = [
-            end_run(tx, records[run.job_id], run, _outcome(run, reason, error), tx.now, settings.delivery)
-            for run in runs
-        ]
+        batch = [end_run(tx, records[run.job_id], run, _outcome(run, reason, error), tx.now, settings) for run in runs]
         write_endings(tx, batch, records)
         endings += batch
     return endings

@@ -19,6 +19,7 @@ def queued_run(
     attempt: int = 1,
     catch_up: bool = False,
     queue: str | None = None,
+    deferred: bool = False,
 ) -> LedgerRun:
     job = record.definition
     return LedgerRun(
@@ -36,6 +37,9 @@ def queued_run(
         catch_up=catch_up,
         exclusive=catch_up or job.overlap != "allow",
         not_before=not_before,
+        session=record._session,
+        lock=job.lock,
+        deferred=deferred,
     )
 
 

@@ -1,6 +1,6 @@
 """What a user does to runs."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 from wakeful.errors import WakefulError
 from wakeful.ledger.batches import batches
@@ -8,6 +8,7 @@ from wakeful.ledger.jobs import stop_runs
 from wakeful.ledger.reap import reap
 from wakeful.ledger.rows import never_started, queued_run
 from wakeful.ledger.tick import live_open_runs
+from wakeful.model.generation import Generation
 from wakeful.model.record import JobRecord
 from wakeful.model.run import MANUAL, OPEN, LedgerRun, Status
 from wakeful.model.settings import Settings
@@ -49,8 +50,12 @@ def cancel_all(tx: Transaction) -> list[LedgerRun]:
 def reap_dead_owners(store: Store, machine: Machine, runs: Iterable[LedgerRun], settings: Settings) -> None:
     """A dead engine will not hear a cancel, and no other may be running to clear up after it."""
     owners = {run.generation for run in runs}
+    reap_dead(store, machine, lambda generation: generation.id in owners, settings)
+
+
+def reap_dead(store: Store, machine: Machine, among: Callable[[Generation], bool], settings: Settings) -> None:
     with store.read() as tx:
-        here = [g for g in tx.generations.all() if g.id in owners and g.machine == machine.name]
+        here = [g for g in tx.generations.all() if among(g) and g.machine == machine.name]
     for generation in here:
         if not machine.is_alive(generation.process):
             reap(store, machine, generation, settings)

@@ -5,10 +5,13 @@ from copy import copy
 from dataclasses import dataclass, field
 from datetime import datetime
 
+from wakeful.ledger import notices
+from wakeful.ledger.messages import LONGEST_DEFERRAL, tell
 from wakeful.ledger.rows import never_started, queued_run
+from wakeful.model.actions import Prompt
 from wakeful.model.ids import new_id
-from wakeful.model.record import JobRecord, JobState, set_state, timeline_of
-from wakeful.model.run import SCHEDULE, LedgerRun, Status
+from wakeful.model.record import JobRecord, JobState, Scope, set_state, timeline_of
+from wakeful.model.run import NOTICE, SCHEDULE, LedgerRun, Status
 from wakeful.model.settings import CatchUpSettings
 from wakeful.rules.missed import Due, Span, plan_due
 from wakeful.rules.overlap import admit, keeps_every_occurrence
@@ -41,6 +44,8 @@ def settle(tx: Transaction, plans: Sequence[Plan], open_runs: Mapping[str, Seque
     """Writes the rows and moves the locked records on, for the caller to save. Gives the rows that will not run."""
     rows = _Rows(tx)
     for record, due in plans:
+        if due.closed:
+            rows.skip(record, due.closed, "calendar")
         if due.missed:
             rows.pass_over(record, due.missed, Status.MISSED, "late")
         if due.superseded:
@@ -48,11 +53,13 @@ def settle(tx: Transaction, plans: Sequence[Plan], open_runs: Mapping[str, Seque
         if due.to_run:
             rows.queue(record, due, open_runs.get(record.id, []))
         move_on(record, due.rest, due.next, tx.now)
+        if record.reason == "until" and record.made_by and record.made_by.startswith("agent:"):
+            tell(tx, record.made_by, NOTICE, notices.expiry(record))
     return rows.write()
 
 
 def move_on(record: JobRecord, timeline: Timeline, next_time: datetime | None, now: datetime) -> None:
-    record._cursor, record.next_run_at = timeline.cursor, next_time
+    record._cursor, record._next_run_at = timeline.cursor, next_time
     if next_time is None:
         cut_off = timeline.until is not None and timeline.schedule.next_after(timeline.cursor) is not None
         set_state(record, JobState.ENDED, "until" if cut_off else "done", now)
@@ -67,10 +74,10 @@ def live_open_runs(tx: Transaction, job_ids: Collection[str], machine: Machine) 
     return {job_id: [run for run in runs if run.generation in alive] for job_id, runs in by_job.items()}
 
 
-def pace(tx: Transaction, queue: str, settings: CatchUpSettings, *, afresh: bool) -> None:
+def pace(tx: Transaction, scope: Scope, settings: CatchUpSettings, *, afresh: bool) -> None:
     """Gives catch-up runs their turns: those that have none, or after a start or a sleep all of them."""
     for agents in (False, True):
-        job_ids = tx.runs.jobs_catching_up(queue, agent=agents, only_unpaced=not afresh)
+        job_ids = tx.runs.jobs_catching_up(scope, agent=agents, only_unpaced=not afresh)
         tx.runs.give_turns(dict(zip(job_ids, plan_turns(settings, len(job_ids), tx.now, agents=agents), strict=True)))
 
 
@@ -98,6 +105,7 @@ class _Rows:
                 status=status,
                 reason=reason,
                 finished_at=self.tx.now,
+                session=record._session,
             )
         )
         record.occurrences += span.size
@@ -105,36 +113,46 @@ class _Rows:
     def queue(self, record: JobRecord, due: Due, open_runs: Sequence[LedgerRun]) -> None:
         admission = admit(record.definition, open_runs, scheduled=True, catch_up=due.catch_up)
         if admission.skip:
-            self._skip(record, Span(due.to_run[0], due.to_run[-1], len(due.to_run)))
+            self.skip(record, Span(due.to_run[0], due.to_run[-1], len(due.to_run)), "overlap")
             return
         self.replaced += admission.stops
         self.superseded += never_started(admission.supersedes, Status.SKIPPED, "superseded", self.tx.now)
         catch_up = due.catch_up or admission.joins_backlog
+        deferred = isinstance(action := record.action, Prompt) and action.wake == "next-heartbeat" and not catch_up
         for occurrence in due.to_run:
+            ready = occurrence + LONGEST_DEFERRAL if deferred else occurrence
             if due.catch_up:
                 place = None
             elif admission.joins_backlog:
                 place = [run for run in open_runs if run.catch_up][-1].not_before
             elif keeps_every_occurrence(record.definition):
-                place = occurrence
+                place = ready
             else:
-                place = min([occurrence, *(run.not_before for run in admission.supersedes if run.not_before)])
+                place = min([ready, *(run.not_before for run in admission.supersedes if run.not_before)])
             record.occurrences += 1
             self.new.append(
-                queued_run(record, SCHEDULE, occurrence, place, ordinal=record.occurrences, catch_up=catch_up)
+                queued_run(
+                    record,
+                    SCHEDULE,
+                    occurrence,
+                    place,
+                    ordinal=record.occurrences,
+                    catch_up=catch_up,
+                    deferred=deferred,
+                )
             )
 
-    def _skip(self, record: JobRecord, span: Span) -> None:
+    def skip(self, record: JobRecord, span: Span, reason: str) -> None:
         """A job that hangs for hours leaves one row, and not one for each occurrence."""
         last = self.tx.runs.last_occurrence(record.id)
-        if last and last.reason == "overlap" and (last.ordinal or 0) + last.count == record.occurrences + 1:
+        if last and last.reason == reason and (last.ordinal or 0) + last.count == record.occurrences + 1:
             last.first_scheduled_for = last.first_scheduled_for or last.scheduled_for
             last.scheduled_for, last.finished_at = span.last, self.tx.now
             last.count += span.size
             record.occurrences += span.size
             self.grown.append(last)
         else:
-            self.pass_over(record, span, Status.SKIPPED, "overlap")
+            self.pass_over(record, span, Status.SKIPPED, reason)
 
     def write(self) -> list[LedgerRun]:
         self.tx.runs.save_endings(self.superseded)

@@ -11,8 +11,10 @@ from pydantic.dataclasses import dataclass
 
 from wakeful.errors import quoted
 from wakeful.model.fields import LONGEST_TEXT, ModelName, Name, Text, refuses_plainly
+from wakeful.model.permissions import Rules
 
 STRICT = ConfigDict(extra="forbid")
+ISOLATED = "isolated"
 
 
 @refuses_plainly
@@ -28,8 +30,21 @@ class Prompt:
         ModelName | None, Field(title="MODEL", description="PROVIDER:MODEL, in place of the agent's own.")
     ] = None
     session: Annotated[
-        Literal["isolated"], Field(description="The conversation to run in. isolated: a new one each time.")
-    ] = "isolated"
+        Text, Field(title="SESSION", description="The conversation: isolated, main, current or session:NAME.")
+    ] = ISOLATED
+    wake: Annotated[
+        Literal["now", "next-heartbeat"], Field(description="Wake the session at once, or wait for its next turn.")
+    ] = "now"
+    remember: Annotated[
+        int, Field(ge=0, le=100, title="N", description="Show the agent so many of the job's last answers.")
+    ] = 0
+    allow: Annotated[
+        Rules, Field(title="RULE", description='A tool that it may use, besides its agent\'s: "bash(git log *)".')
+    ] = ()
+    checklist: Annotated[
+        Text | None,
+        Field(title="FILE", description="Add this file of the workspace to the prompt, and skip while it is empty."),
+    ] = None
 
 
 @refuses_plainly

@@ -2,17 +2,22 @@
 
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextvars import ContextVar
 from datetime import timedelta
 from pathlib import Path
+from typing import Any
 
 from wakeful.errors import WakefulError
 from wakeful.model.job import Job
 from wakeful.model.output import Output, Transcript, storable
 from wakeful.model.run import LedgerRun, Progress, Usage
+from wakeful.model.session import Brief, Line
 from wakeful.model.settings import Settings
 from wakeful.system.machine import Process
+
+MOST_REFUSALS = 20
+LONGEST_REFUSAL = 500
 
 
 class RunContext:
@@ -25,6 +30,8 @@ class RunContext:
         self.scheduled_for = run.scheduled_for
         self.started_at = run.started_at or run.scheduled_for
         self.attempt = run.attempt
+        self.session = run.session
+        self._run, self._brief = run, run.brief or Brief()
         self._settings = settings
         self._on_progress = on_progress
         self._stop = threading.Event()
@@ -35,6 +42,17 @@ class RunContext:
         self._model: str | None = None
         self._usage: Usage | None = None
         self._leader: Process | None = None
+        self._refusals: tuple[str, ...] = ()
+        self._worktree: Mapping[str, str] | None = None
+        self._repository: Path | None = None
+        self._lines: tuple[Line, ...] = ()
+        self._resume: Mapping[str, Any] | None = None
+        self._checklist: str | None = None
+        # What the run's earlier stages have for the agent, as (what it is, the text).
+        self._data: list[tuple[str, str]] = []
+        # What the agent said as it ended its job.
+        self._summary: str | None = None
+        self._has_processes = False
         # Some of its work could not be stopped.
         self._abandoned = False
         # Told to stop, it has either seen the flag or gone on to its end unaware.
@@ -67,7 +85,14 @@ class RunContext:
         self._on_progress()
 
     def _progress(self) -> Progress:
-        return Progress(self._model, self._usage, self._leader, self._transcript.unstored())
+        log, refusals = self._transcript.unstored(), self._refusals or None
+        return Progress(
+            self._model, self._usage, self._leader, log, refusals, self._worktree, self._lines, self._resume
+        )
+
+    def _refused(self, call: str) -> None:
+        self._refusals = tuple(dict.fromkeys([*self._refusals, storable(call)[:LONGEST_REFUSAL]]))[:MOST_REFUSALS]
+        self._on_progress()
 
 
 class RunFailed(WakefulError):
@@ -78,6 +103,10 @@ class RunFailed(WakefulError):
     ) -> None:
         super().__init__(message)
         self.reason, self.passing, self.retry_after = reason, passing, retry_after
+
+
+class RunSkipped(Exception):
+    """Ends a run as skipped for this reason, where it finds that it has nothing to do."""
 
 
 def require_folder(folder: str | None) -> None:

@@ -17,6 +17,8 @@ from wakeful.schedules.durations import format_duration
 from wakeful.schedules.moments import iso
 
 TARGET_OPTIONS = {"deliver", "alert"}
+LIST_OPTIONS = {*TARGET_OPTIONS, "allow", "skip_dates"}
+CALENDAR_OPTIONS = ("between", "skip_dates", "skip_holidays", "workdays")
 
 
 def options_of(cls: type) -> dict[str, FieldInfo]:

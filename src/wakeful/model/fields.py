@@ -17,7 +17,7 @@ LONGEST_NAME = 200
 LONGEST_TEXT = 256 * 1024
 
 
-def _name(text: str) -> str:
+def checked_name(text: str) -> str:
     if not 0 < len(text := text.strip()) <= LONGEST_NAME:
         raise ValueError(f"must have 1 to {LONGEST_NAME} characters, not {len(text)}")
     if re.search(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]", text):
@@ -52,7 +52,7 @@ def _positive(length: timedelta) -> timedelta:
     return length
 
 
-Name = Annotated[str, AfterValidator(_name)]
+Name = Annotated[str, AfterValidator(checked_name)]
 Text = Annotated[str, AfterValidator(_text)]
 ModelName = Annotated[str, Field(max_length=4096), AfterValidator(_text), AfterValidator(_model)]
 Duration = Annotated[timedelta, BeforeValidator(parse_duration), PlainSerializer(format_duration, when_used="json")]

@@ -21,6 +21,8 @@ class Generation:
     agent_concurrency: int
     # The digest of the config that it has read.
     config: str | None
+    # The session that it is the host of.
+    session: str | None = None
 
     def is_alive(self, machine: Machine, now: datetime) -> bool:
         """Certain on this machine, and a fair guess elsewhere."""

@@ -25,8 +25,12 @@ def config_path() -> Path:
     return (_home() or platformdirs.user_config_path("wakeful")) / "config.toml"
 
 
+def data_folder() -> Path:
+    return _home() or platformdirs.user_data_path("wakeful")
+
+
 def default_store() -> str:
-    return os.environ.get("WAKEFUL_STORE") or str((_home() or platformdirs.user_data_path("wakeful")) / "wakeful.db")
+    return os.environ.get("WAKEFUL_STORE") or str(data_folder() / "wakeful.db")
 
 
 def load_settings(config: Config) -> Settings:

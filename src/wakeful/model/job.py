@@ -1,12 +1,13 @@
 """A job as its user defines it. Each option is declared here once, with its default, limits and help."""
 
 import os
+from collections.abc import Iterator, Sequence
 from dataclasses import KW_ONLY
 from datetime import datetime, timedelta
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import Field, PlainValidator, ValidationInfo, field_validator
+from pydantic import AfterValidator, Field, PlainValidator, ValidationInfo, field_validator
 from pydantic.dataclasses import dataclass
 
 from wakeful.errors import quoted
@@ -14,11 +15,16 @@ from wakeful.model.actions import STRICT, Action, Prompt
 from wakeful.model.fields import Count, Duration, Name, PositiveDuration, Text, refuses_plainly
 from wakeful.model.target import Targets
 from wakeful.schedules import Schedule
+from wakeful.schedules.calendars import Calendar, read_dates, read_hours, read_place
 from wakeful.schedules.moments import absolute_moment
+from wakeful.schedules.timeline import Timeline
 from wakeful.schedules.zones import find_zone
 
 TIMEOUT = timedelta(minutes=10)
 AGENT_TIMEOUT = timedelta(minutes=60)
+
+
+Place = Annotated[str, AfterValidator(read_place)]
 
 
 def _one_of(kinds: Any) -> PlainValidator:
@@ -46,6 +52,9 @@ class Job:
     _: KW_ONLY
     owner: Annotated[Name | None, _help("Whose job this is, such as a user or a customer.", "NAME")] = None
     cwd: Annotated[Text | None, _help("The folder to run in.", "FOLDER")] = None
+    worktree: Annotated[bool, _help("Run each time in a new git worktree of that folder, on its own branch.")] = False
+    lock: Annotated[Name | None, _help("Take turns with other jobs that name this lock.", "NAME")] = None
+    delay: Annotated[Duration | None, _help("Start each run this much after its time.", "LENGTH")] = None
     stagger: Annotated[Duration | None, _help("Delay each run by a stable offset in this window.", "LENGTH")] = None
     timeout: Annotated[
         PositiveDuration | None, _help("Stop a run after this long: 10m unless given, and 60m for a prompt.", "LENGTH")
@@ -53,6 +62,16 @@ class Job:
     overlap: Annotated[
         Literal["skip", "queue", "replace", "allow"], _help("What to do while the last run is still running.")
     ] = "skip"
+    between: Annotated[
+        Annotated[str, AfterValidator(read_hours)] | None, _help("Run only in these hours: 09:00-18:00.", "HOURS")
+    ] = None
+    skip_dates: Annotated[
+        Sequence[str],
+        PlainValidator(read_dates),
+        _help("Do not run on these days: 2030-12-24, or FIRST..LAST.", "DATES"),
+    ] = ()
+    skip_holidays: Annotated[Place | None, _help("Do not run on public holidays there: US, DE-BY.", "COUNTRY")] = None
+    workdays: Annotated[Place | None, _help("Run only on working days there, make-up days included.", "COUNTRY")] = None
     grace: Annotated[PositiveDuration, _help("An occurrence first seen later than this is missed.", "LENGTH")] = (
         timedelta(seconds=60)
     )
@@ -67,7 +86,7 @@ class Job:
         Literal["record", "retry"], _help("What to do with a run that a crash or shutdown cut off.")
     ] = "record"
     deliver: Annotated[
-        Targets, _help("Where the answer goes: a channel's name, a URL, file:PATH or none.", "TARGET")
+        Targets, _help("Where the answer goes: a channel's name, a URL, file:PATH, session:KEY or none.", "TARGET")
     ] = ()
     deliver_on: Annotated[
         Literal["always", "change", "failure"], _help("What to send: each answer, one that differs, or only failures.")
@@ -97,3 +116,20 @@ class Job:
 
 def timeout_of(job: Job) -> timedelta:
     return job.timeout or (AGENT_TIMEOUT if isinstance(job.action, Prompt) else TIMEOUT)
+
+
+def calendar_of(job: Job) -> Calendar | None:
+    if not (job.between or job.skip_dates or job.skip_holidays or job.workdays):
+        return None
+    return Calendar(find_zone(job.schedule.tz), job.between, job.skip_dates, job.skip_holidays, job.workdays)
+
+
+def describe(job: Job) -> str:
+    """When it runs, in plain words."""
+    calendar = calendar_of(job)
+    return job.schedule.describe() + (f", {calendar.describe()}" if calendar else "")
+
+
+def times_after(job: Job, moment: datetime) -> Iterator[datetime]:
+    """By its schedule and its calendar alone."""
+    return Timeline(job.schedule, moment, timedelta(), None, calendar_of(job)).open_times()

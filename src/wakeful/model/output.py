@@ -34,6 +34,13 @@ def storable(text: str) -> str:
     return str(output)
 
 
+def clipped(text: str, most: int) -> str:
+    """Its beginning and its end, for a model or a person to read."""
+    if len(text) <= most:
+        return text
+    return f"{text[: most // 2]}\n[... {len(text) - most // 2 * 2} characters cut ...]\n{text[len(text) - most // 2 :]}"
+
+
 class Transcript:
     """The beginning can be stored as it comes. The end is known, and given out, only once the run is over."""
 

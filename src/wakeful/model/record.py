@@ -4,12 +4,14 @@ import shlex
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from enum import StrEnum
-from typing import Any
+from itertools import islice
+from typing import Any, NamedTuple
 
 from wakeful.errors import InvalidInput, StoreError, quoted
 from wakeful.model.actions import Action
 from wakeful.model.definition import decode, encode, job_as_shown
-from wakeful.model.job import Job
+from wakeful.model.job import Job, calendar_of, describe
+from wakeful.model.session_keys import session_of
 from wakeful.schedules import Schedule
 from wakeful.schedules.moments import iso
 from wakeful.schedules.timeline import Timeline, stagger_offset
@@ -17,7 +19,18 @@ from wakeful.schedules.timeline import Timeline, stagger_offset
 DEFAULT_QUEUE = "default"
 # A queue whose name starts with this belongs to one process, and its work ends with that process.
 PRIVATE = "~"
+# The private queue of a process that hosts a session.
+HOST = PRIVATE + "host-"
+# The reason on a row that is no job, but stands in for one beside a session's messages.
+STAND_IN = "session"
 OVERDUE_AFTER = timedelta(seconds=1)
+
+
+class Scope(NamedTuple):
+    """The work of one engine: a queue's, and that of the session which it hosts."""
+
+    queue: str
+    session: str | None = None
 
 
 class JobState(StrEnum):
@@ -35,9 +48,8 @@ class JobRecord:
     name: str
     owner: str | None = None
     state: JobState = JobState.ACTIVE
-    # Why it is not active: user, failures, done, times or until.
+    # Why it is not active: user, failures, done, times, until or agent.
     reason: str | None = None
-    next_run_at: datetime | None = None
     created_at: datetime
     # Occurrences settled, scheduled runs started, failures in a row, and occurrences whose rows were pruned.
     occurrences: int = 0
@@ -45,11 +57,17 @@ class JobRecord:
     failures: int = 0
     pruned: int = 0
     last_status: str | None = None
+    # The session whose model made it, and the file or program that it was applied or imported from.
+    made_by: str | None = None
+    source: str | None = None
 
     # The rest is the ledger's own.
     _definition: str = field(default="", repr=False)
     _kind: str = field(default="", repr=False)
     _queue: str = field(default=DEFAULT_QUEUE, repr=False)
+    _session: str | None = field(default=None, repr=False)
+    # The next occurrence, even one that its calendar will skip.
+    _next_run_at: datetime | None = field(default=None, repr=False)
     _cursor: datetime = field(repr=False)
     _state_since: datetime = field(repr=False)
     # When its failures were last told of, unless it has worked since.
@@ -68,7 +86,7 @@ class JobRecord:
             self._decoded = self._decoded or decode(self._definition)
         except InvalidInput as error:
             return str(error)
-        if self._cursor is None or (self.enabled and self.next_run_at is None):
+        if self._cursor is None or (self.enabled and self._next_run_at is None):
             return "its stored times cannot be read"
         return None
 
@@ -87,8 +105,14 @@ class JobRecord:
     def action(self) -> Action:
         return self.definition.action
 
+    @property
+    def next_run_at(self) -> datetime | None:
+        if self._next_run_at is None or self.error or calendar_of(self.definition) is None:
+            return self._next_run_at
+        return next(timeline_of(self, self.definition).open_times(), None)
+
     def is_overdue(self, now: datetime) -> bool:
-        return self.next_run_at is not None and now - self.next_run_at > OVERDUE_AFTER
+        return self._next_run_at is not None and now - self._next_run_at > OVERDUE_AFTER
 
     def to_json(self, now: datetime | None = None) -> dict[str, Any]:
         data: dict[str, Any] = {"id": self.id, "name": self.name, "enabled": self.enabled and not self.error}
@@ -96,7 +120,7 @@ class JobRecord:
             data |= {"schedule": {"kind": None, "tz": None}, "action": {"kind": None}, "owner": self.owner}
         else:
             data |= job_as_shown(self.definition, defaults=True)
-            data["schedule"]["description"] = self.schedule.describe()
+            data["schedule"]["description"] = describe(self.definition)
         return data | {
             "state": "unreadable" if self.error else str(self.state),
             "reason": self.reason,
@@ -109,22 +133,34 @@ class JobRecord:
             "failures": self.failures,
             "pruned": self.pruned,
             "last_status": self.last_status,
+            "made_by": self.made_by,
+            "source": self.source,
         }
 
 
 def define(record: JobRecord, job: Job) -> None:
     record.name, record.owner, record._kind = job.name, job.owner, job.action.kind
-    record._definition, record._decoded = encode(job), job
+    record._definition, record._decoded, record._session = encode(job), job, session_of(job)
 
 
 def timeline_of(record: JobRecord, job: Job) -> Timeline:
-    return Timeline(job.schedule, record._cursor, stagger_offset(record.id, job.stagger), job.until)
+    offset = (job.delay or timedelta()) + stagger_offset(record.id, job.stagger)
+    return Timeline(job.schedule, record._cursor, offset, job.until, calendar_of(job))
+
+
+def coming_times(record: JobRecord, most: int) -> list[datetime]:
+    if not record.enabled:
+        return []
+    job = record.definition
+    return list(
+        islice(timeline_of(record, job).open_times(), min(most, job.times - record.runs) if job.times else most)
+    )
 
 
 def set_state(record: JobRecord, state: JobState, reason: str | None, now: datetime) -> None:
     record.state, record.reason, record._state_since = state, reason, now
     if state != JobState.ACTIVE:
-        record.next_run_at = None
+        record._next_run_at = None
 
 
 def command_on(record: JobRecord, verb: str, options: str = "") -> str:

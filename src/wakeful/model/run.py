@@ -1,6 +1,6 @@
 """A run: one row of the ledger."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from datetime import datetime, timedelta
 from enum import StrEnum
@@ -8,10 +8,15 @@ from typing import Any, NamedTuple
 
 from wakeful.model.definition import plain
 from wakeful.model.delivery import Delivery
+from wakeful.model.session import Brief, Line
 from wakeful.system.machine import Process
 
 SCHEDULE = "schedule"
 MANUAL = "manual"
+# The triggers of what belongs to a session and to no job: what its user typed, was sent with `wake`, was delivered to
+# it, or is told by wakeful, and the commands that its agent runs in the background.
+CHAT, WAKE, DELIVERY, NOTICE, BACKGROUND = "chat", "wake", "delivery", "notice", "background"
+MESSAGES = (CHAT, WAKE, DELIVERY, NOTICE)
 
 
 class Status(StrEnum):
@@ -64,6 +69,13 @@ class Run:
     error: str | None = None
     model: str | None = None
     usage: Usage | None = None
+    session: str | None = None
+    # The run that this one follows from.
+    parent: str | None = None
+    # The tool calls that it was not allowed.
+    refusals: Sequence[str] | None = None
+    # The `path` and `branch` of its git worktree, while there is one.
+    worktree: Mapping[str, str] | None = None
     deliveries: Sequence[Delivery] = ()
 
     def to_json(self) -> dict[str, Any]:
@@ -91,10 +103,17 @@ class LedgerRun(Run):
     # Why somebody asked for it to be stopped.
     stop_reason: str | None = None
     leader: Process | None = None
+    lock: str | None = None
+    # It goes sooner than `not_before` if its session takes a turn.
+    deferred: bool = False
+    # How many runs in a row have each caused the next, up to this one.
+    depth: int = 0
+    # Not stored. The claim fills it in.
+    brief: Brief | None = field(default=None, repr=False, compare=False)
 
 
 class LogEntry(NamedTuple):
-    """A piece of a run's transcript. `kind` is stdout, stderr, instructions, user, assistant or note."""
+    """A piece of a run's transcript. `kind` is stdout, stderr, instructions, user, assistant, tool, result or note."""
 
     number: int
     kind: str
@@ -124,6 +143,11 @@ class Progress:
     usage: Usage | None = None
     leader: Process | None = None
     log: tuple[LogEntry, ...] = ()
+    refusals: Sequence[str] | None = None
+    worktree: Mapping[str, str] | None = None
+    # Its turn so far, once the agent has begun to answer, and how an agent with its own history can go on.
+    lines: Sequence[Line] = ()
+    resume: Mapping[str, Any] | None = None
 
 
 @dataclass(frozen=True, slots=True)

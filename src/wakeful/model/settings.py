@@ -21,10 +21,13 @@ from pydantic import (
 )
 
 from wakeful.errors import InvalidInput, did_you_mean, quoted
-from wakeful.model.fields import Count, Duration, ModelName, PositiveDuration, Text, explain
+from wakeful.model.fields import Count, Duration, ModelName, Name, PositiveDuration, Text, explain
+from wakeful.model.permissions import Rules
 from wakeful.model.target import kind_of, normal_target, read_targets
 
 MOST_SLOTS = 10_000
+# What the agent is called in session keys where the config names none.
+DEFAULT_AGENT = "default"
 Slots = Annotated[int, Field(ge=1, le=MOST_SLOTS)]
 
 
@@ -96,15 +99,6 @@ class AuthProfile(Secret):
         return self
 
 
-class AgentProfile(Section):
-    kind: Literal["builtin"] = "builtin"
-    model: ModelName | None = None
-    fallbacks: list[ModelName] = []
-    auth: list[str] = []
-    instructions: str | None = None
-    workspace: ConfigPath | None = None
-
-
 class SecretReference(Secret):
     @model_validator(mode="after")
     def _is_given(self) -> Self:
@@ -122,7 +116,7 @@ def _reference(value: object) -> object:
 
 def _address(value: object, info: ValidationInfo) -> str | SecretReference:
     if isinstance(value, str):
-        if kind_of(value) == "name":
+        if kind_of(value) in ("name", "session"):
             raise ValueError("must be a URL or file:PATH")
         return normal_target(value, info.context)
     try:
@@ -134,6 +128,40 @@ def _address(value: object, info: ValidationInfo) -> str | SecretReference:
 Reference = Annotated[SecretReference, BeforeValidator(_reference)]
 # A URL, or where to find one that has a secret in it.
 Address = Annotated[str | SecretReference, PlainValidator(_address)]
+
+
+class McpServer(Section):
+    """A program to start, or a URL."""
+
+    command: list[Text] = []
+    url: Text | None = None
+    env: dict[str, str | SecretReference] = {}
+    headers: dict[str, str | SecretReference] = {}
+
+    @model_validator(mode="after")
+    def _one_way(self) -> Self:
+        if bool(self.command) == bool(self.url):
+            raise ValueError('give either command = ["PROGRAM", "ARGUMENT"] or url')
+        return self
+
+
+class AgentProfile(Section):
+    kind: Literal["builtin"] = "builtin"
+    model: ModelName | None = None
+    fallbacks: list[ModelName] = []
+    auth: list[str] = []
+    instructions: str | None = None
+    workspace: ConfigPath | None = None
+    allow: Rules = ()
+    deny: Rules = ()
+    sandbox: bool = False
+    # Whether the sandbox has the network.
+    network: bool = False
+    # Variables that the shell gets although they look like keys.
+    keep_env: list[str] = []
+    mcp_servers: dict[Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]{1,30}$")], McpServer] = {}
+    # Model requests in one turn.
+    max_steps: Count = 100
 
 
 class ChannelSettings(Section):
@@ -184,12 +212,28 @@ class HistorySettings(Section):
     max_runs: Count = 10_000
 
 
+class SessionSettings(Section):
+    # Another name for `main`.
+    main_key: Name = "main"
+    max_tokens: Annotated[int, Field(ge=100, le=10**7)] = 40_000
+
+
+class ToolSettings(Section):
+    """The limits on the jobs that models make."""
+
+    max_jobs: Count = 50
+    min_interval: PositiveDuration = timedelta(minutes=1)
+    expire_after: PositiveDuration = timedelta(days=7)
+
+
 class Settings(Section):
     default_agent: str | None = None
     agents: dict[str, AgentProfile] = {}
     auth: dict[str, AuthProfile] = {}
     channels: dict[str, ChannelSettings] = {}
     delivery: DeliverySettings = Field(default_factory=DeliverySettings)
+    sessions: SessionSettings = Field(default_factory=SessionSettings)
+    tools: ToolSettings = Field(default_factory=ToolSettings)
     monitor: MonitorSettings = Field(default_factory=MonitorSettings)
     engine: EngineSettings = Field(default_factory=EngineSettings)
     catch_up: CatchUpSettings = Field(default_factory=CatchUpSettings)
@@ -199,6 +243,8 @@ class Settings(Section):
     def _names_refer_to_something(self) -> Self:
         self.agent(self.default_agent)
         for agent, profile in self.agents.items():
+            if ":" in agent:
+                raise ValueError(f"the agent {quoted(agent)} has a colon, which session keys use: rename it")
             for name in profile.auth:
                 if name not in self.auth:
                     hint = did_you_mean(name, self.auth)
@@ -214,7 +260,8 @@ class Settings(Section):
 
     def agent(self, name: str | None) -> AgentProfile:
         """The profile of that name, else the default agent's, else an empty one."""
-        name = name or self.default_agent
+        if name is None or (name == DEFAULT_AGENT and name not in self.agents):
+            name = self.default_agent or (DEFAULT_AGENT if DEFAULT_AGENT in self.agents else None)
         if name is None:
             return AgentProfile()
         if name not in self.agents:

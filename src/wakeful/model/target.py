@@ -1,4 +1,4 @@
-"""A target says where a message goes: a channel's name, a webhook, an Apprise URL or a file."""
+"""A target says where a message goes: a channel's name, a webhook, an Apprise URL, a file or a session."""
 
 import os
 import re
@@ -14,21 +14,26 @@ MOST_TARGETS = 20
 LONGEST_TARGET = 4096
 # Stands for no target at all, where leaving the option out would mean the config's default.
 NOWHERE = "none"
+SESSION = "session:"
 
 
-def kind_of(target: str) -> Literal["webhook", "file", "apprise", "name"]:
+def kind_of(target: str) -> Literal["webhook", "file", "session", "apprise", "name"]:
     lower = target.strip().lower()
     if lower.startswith(("http://", "https://")):
         return "webhook"
     if lower.startswith("file:"):
         return "file"
+    if target.strip().startswith(SESSION):
+        return "session"
     return "apprise" if re.match(r"[a-z0-9+.-]+://", lower) else "name"
 
 
 def normal_target(target: object, folder: Path | None = None) -> str:
     """A file's path is made absolute, since the engine runs elsewhere."""
     if not isinstance(target, str) or not 0 < len(target := target.strip()) <= LONGEST_TARGET:
-        raise InvalidInput(f"a target is a channel's name, a URL or file:PATH, of up to {LONGEST_TARGET} characters")
+        raise InvalidInput(
+            f"a target is a channel's name, a URL, file:PATH or session:KEY, of up to {LONGEST_TARGET} characters"
+        )
     if not target.isprintable():
         raise InvalidInput("a target has a control character in it: give it on one line")
     if kind_of(target) != "file":

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from datetime import datetime
+from itertools import islice, takewhile
 from typing import NamedTuple
 
 from wakeful.model.job import Job
@@ -32,10 +33,12 @@ class Due:
     # What is still to come, and the first of it.
     rest: Timeline
     next: datetime | None
+    closed: Span | None = None
 
 
 def plan_due(job: Job, timeline: Timeline, now: datetime) -> Due:
-    total = timeline.count_through(now)
+    """It stops where the job's calendar opens or closes. Its `next` is then due as well, for another plan."""
+    total = timeline.count_through(timeline.alike_through(now))
     if total == 0:
         return Due(None, None, [], False, timeline, timeline.nth(1))
 
@@ -48,18 +51,27 @@ def plan_due(job: Job, timeline: Timeline, now: datetime) -> Due:
         return Span(nth(after + 1), nth(through), through - after) if through > after else None
 
     latest = nth(total)
-    late = timeline.count_through(now - job.grace - INSTANT)
+    rest = timeline.after(latest)
+    if not timeline.is_open(latest):
+        return Due(None, None, [], False, rest, rest.nth(1), span(0, total))
+    late = min(total, timeline.count_through(now - job.grace - INSTANT))
+    newer = 0
+    if timeline.calendar:
+        newer = sum(1 for _ in islice(takewhile(lambda moment: moment <= now, rest.open_times()), MOST_CAUGHT_UP))
     if job.missed == "all":
-        running = min(total, MOST_CAUGHT_UP)
-    elif late < total:
-        running = 1
+        running = min(total, MOST_CAUGHT_UP - newer)
+    elif newer or late < total:
+        running = int(not newer)
+    elif isinstance(job.schedule, At):
+        running = int(job.missed == "once")
     else:
-        running = int(job.missed == "once" and (isinstance(job.schedule, At) or now - latest <= job.missed_window))
+        # Whoever gives a job its hours does not want to hear from it outside them.
+        in_hours = timeline.calendar is None or timeline.calendar.is_in_hours(now)
+        running = int(job.missed == "once" and now - latest <= job.missed_window and in_hours)
     left_out = total - running
     missed, superseded = span(0, min(late, left_out)), span(late, left_out)
 
     to_run = [latest if running == 1 else nth(left_out + 1)] if running else []
     while len(to_run) < running and (following := timeline.after(to_run[-1]).nth(1)):
         to_run.append(following)
-    rest = timeline.after(latest)
     return Due(missed, superseded, to_run, left_out < late, rest, rest.nth(1))

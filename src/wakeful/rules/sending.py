@@ -18,6 +18,11 @@ def digest_of(answer: str) -> str:
     return sha256(answer.strip().encode()).hexdigest()[:32]
 
 
+def is_silence(answer: str) -> bool:
+    # Models like to put the token in bold, in quotes or before a full stop.
+    return not answer.strip() or answer.strip(" \t\r\n*`_\"'.!").upper() in SILENCE_TOKENS
+
+
 def why_withheld(job: Job, answer: str, last_digest: str | None) -> str | None:
     """`last_digest` is that of the last answer which this target has had, or is about to have."""
     if job.deliver_on == "failure":
@@ -25,8 +30,7 @@ def why_withheld(job: Job, answer: str, last_digest: str | None) -> str | None:
     if not isinstance(job.action, Reminder):
         if not answer.strip():
             return "empty"
-        # Models like to put the token in bold, in quotes or before a full stop.
-        if answer.strip(" \t\r\n*`_\"'.!").upper() in SILENCE_TOKENS:
+        if is_silence(answer):
             return "silence"
     return "unchanged" if job.deliver_on == "change" and digest_of(answer) == last_digest else None
 

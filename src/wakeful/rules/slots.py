@@ -13,6 +13,8 @@ class Waiting(NamedTuple):
     agent: bool
     catch_up: bool
     exclusive: bool
+    session: str | None
+    lock: str | None
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,10 +35,12 @@ class Slots:
 
 def choose(ready: Iterable[Waiting], slots: Slots) -> list[Waiting]:
     """Work that is on time goes first, and otherwise whatever has waited longest."""
-    chosen, busy = [], set()
+    chosen: list[Waiting] = []
+    busy: set[tuple[str, str]] = set()
     for run in sorted(ready, key=lambda run: (run.catch_up, run.not_before, run.seq)):
-        if slots.room(agent=run.agent, catch_up=run.catch_up) > 0 and not (run.exclusive and run.job_id in busy):
+        needs = {"job": run.job_id if run.exclusive else None, "session": run.session, "lock": run.lock}
+        if slots.room(agent=run.agent, catch_up=run.catch_up) > 0 and busy.isdisjoint(needs.items()):
             chosen.append(run)
-            busy.add(run.job_id)
+            busy.update((kind, name) for kind, name in (needs | {"job": run.job_id}).items() if name)
             slots = slots.less(agent=run.agent)
     return chosen

@@ -1,5 +1,6 @@
 """One runner for each kind of action."""
 
+from wakeful.agent.surroundings import Surroundings
 from wakeful.model.context import Runner
 from wakeful.runners.call import CallRunner
 from wakeful.runners.command import CommandRunner
@@ -8,9 +9,9 @@ from wakeful.runners.reminder import ReminderRunner
 from wakeful.store import Store
 
 
-def standard_runners(store: Store) -> dict[str, Runner]:
+def standard_runners(store: Store, surroundings: Surroundings) -> dict[str, Runner]:
     return {
-        "prompt": PromptRunner(store),
+        "prompt": PromptRunner(store, surroundings),
         "command": CommandRunner(),
         "call": CallRunner(),
         "reminder": ReminderRunner(),

@@ -1,11 +1,14 @@
 """A schedule as one job meets it: fixed at the moment it was added, staggered, and cut off at an end."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from hashlib import sha256
+from itertools import pairwise
 
 from wakeful.errors import InvalidInput
 from wakeful.schedules import At, Every, Schedule
+from wakeful.schedules.calendars import HORIZON, Calendar
 from wakeful.schedules.moments import LAST, moment_and_distance
 from wakeful.schedules.zones import find_zone
 
@@ -42,6 +45,8 @@ class Timeline:
     cursor: datetime
     offset: timedelta
     until: datetime | None
+    # Whatever it closes still has a number, since it is settled too.
+    calendar: Calendar | None = None
 
     def nth(self, n: int) -> datetime | None:
         moment = self.schedule._nth(self.cursor, n)
@@ -51,4 +56,33 @@ class Timeline:
         return self.schedule._count(self.cursor, min(moment - self.offset, self.until or LAST))
 
     def after(self, occurrence: datetime) -> "Timeline":
-        return Timeline(self.schedule, occurrence - self.offset, self.offset, self.until)
+        return Timeline(self.schedule, occurrence - self.offset, self.offset, self.until, self.calendar)
+
+    def is_open(self, occurrence: datetime) -> bool:
+        return self.calendar is None or self.calendar.closed_because(occurrence - self.offset) is None
+
+    def open_times(self) -> Iterator[datetime]:
+        """The occurrences that the calendar lets run."""
+        rest, last = self, None
+        while (moment := rest.nth(1)) and moment - (last := last or moment) < HORIZON:
+            if self.calendar is None or self.is_open(moment):
+                yield (last := moment)
+            elif opening := next(self.calendar.openings(moment - self.offset), None):
+                moment = opening[0] + self.offset - INSTANT
+            else:
+                return
+            rest = rest.after(moment)
+
+    def alike_through(self, limit: datetime) -> datetime:
+        """How far, up to `limit`, the occurrences are all open or all closed, as the first one is."""
+        first = self.nth(1)
+        if self.calendar is None or first is None:
+            return limit
+        if not self.is_open(first):
+            return min(limit, next(self.open_times(), LAST) - INSTANT)
+        for (_, closes), (opens, _) in pairwise(self.calendar.openings(first - self.offset)):
+            if closes + self.offset > limit:
+                break
+            if self.schedule._count(closes - INSTANT, opens - INSTANT):
+                return closes + self.offset - INSTANT
+        return limit

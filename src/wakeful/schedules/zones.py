@@ -68,3 +68,11 @@ def from_wall_clock(wall: datetime, zone: tzinfo) -> datetime:
     if first <= second:
         return first
     return datetime.fromtimestamp(change_between(zone, int(second.timestamp()), int(first.timestamp())), UTC)
+
+
+def local_zone() -> ZoneInfo:
+    """For showing times, which must work even where the machine's zone is set wrong."""
+    try:
+        return find_zone(zone_name(None))
+    except InvalidInput:
+        return find_zone("UTC")

@@ -55,6 +55,17 @@ class UsageJson(TypeDecorator[Usage]):
         return None if value is None else Usage(**json.loads(value))
 
 
+class Json(TypeDecorator[Any]):
+    impl = Text
+    cache_ok = True
+
+    def process_bind_param(self, value: Any, dialect: Dialect) -> str | None:
+        return None if value is None else json.dumps(value)
+
+    def process_result_value(self, value: str | None, dialect: Dialect) -> Any:
+        return None if value is None else json.loads(value)
+
+
 class ProcessText(TypeDecorator[Process]):
     impl = Text
     cache_ok = True

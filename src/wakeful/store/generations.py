@@ -40,7 +40,8 @@ class Generations(Queries):
     def delete(self, id: str, *, at_beat: int | None = None) -> bool:
         """With `at_beat`, only if it has not been renewed since."""
         query = generations.delete().where(generations.c.id == id)
-        self._changed.add(Topic.GENERATIONS)
+        # Its session's runs are anyone's again.
+        self._changed.update([Topic.GENERATIONS, Topic.RUNS])
         return bool(self._execute(query if at_beat is None else query.where(generations.c.beat == at_beat)).rowcount)
 
     def disown(self) -> None:

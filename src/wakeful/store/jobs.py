@@ -4,7 +4,7 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, Select, bindparam, exists, func, select, union
 
-from wakeful.model.record import JobRecord, JobState
+from wakeful.model.record import JobRecord, JobState, Scope
 from wakeful.store.records import Mapper
 from wakeful.store.tables import NOT_REMOVED, PROMPTS, QUEUED, REMOVED, RUNNING, SCHEDULED, jobs, runs, word
 from wakeful.store.topics import Queries, Topic
@@ -19,14 +19,20 @@ _BY_IDS = jobs.select().where(jobs.c.id.in_(bindparam("ids"))).order_by(jobs.c.i
 _VERSIONS = _BY_IDS.with_only_columns(jobs.c.id, jobs.c.version)
 _BY_NAMES = jobs.select().where(NOT_REMOVED, jobs.c.name.in_(bindparam("names"))).with_for_update()
 _IN_QUEUE = SCHEDULED & (jobs.c.queue == bindparam("queue"))
+# By whether the scope has a session.
+_IN_SCOPE = {False: _IN_QUEUE, True: _IN_QUEUE | (SCHEDULED & (jobs.c.session == bindparam("session")))}
 # Newest first, so that what is on time does not wait behind a backlog.
-_DUE = (
-    jobs.select()
-    .where(_IN_QUEUE, jobs.c.next_run_at <= bindparam("now"), jobs.c.id.not_in(bindparam("leave_out")))
+_DUE = {
+    hosts: jobs.select()
+    .where(in_scope, jobs.c.next_run_at <= bindparam("now"), jobs.c.id.not_in(bindparam("leave_out")))
     .order_by(jobs.c.next_run_at.desc())
     .limit(bindparam("limit"))
-)
-_NEXT = select(func.min(jobs.c.next_run_at)).where(_IN_QUEUE, jobs.c.next_run_at > bindparam("now"))
+    for hosts, in_scope in _IN_SCOPE.items()
+}
+_NEXT = {
+    hosts: select(func.min(jobs.c.next_run_at)).where(in_scope, jobs.c.next_run_at > bindparam("now"))
+    for hosts, in_scope in _IN_SCOPE.items()
+}
 _NEXT_PROMPT = select(func.min(jobs.c.next_run_at)).where(_IN_QUEUE, PROMPTS)
 
 
@@ -88,6 +94,11 @@ class Jobs(Queries):
             query = query.where((jobs.c.state != word("ended")) | jobs.c.id.in_(busy))
         return self._records(query)
 
+    def of_session(self, key: str) -> list[JobRecord]:
+        """Those that run in it or were made by it, oldest first."""
+        query = jobs.select().where(NOT_REMOVED, (jobs.c.session == key) | (jobs.c.made_by == key))
+        return self._records(query.order_by(jobs.c.created_at, jobs.c.id))
+
     def page(self, after_id: str, limit: int) -> list[JobRecord]:
         """For going through all jobs without holding them all."""
         return self._records(jobs.select().where(NOT_REMOVED, jobs.c.id > after_id).order_by(jobs.c.id).limit(limit))
@@ -101,15 +112,17 @@ class Jobs(Queries):
         conditions += [jobs.c.cursor > ahead_of] if ahead_of else []
         return list(self._execute(select(jobs.c.id).where(*conditions).order_by(jobs.c.id)).scalars())
 
-    def due(self, queue: str, now: datetime, limit: int, leave_out: Collection[str] = ()) -> list[JobRecord]:
-        return self._records(_DUE, queue=queue, now=now, limit=limit, leave_out=list(leave_out))
+    def due(self, scope: Scope, now: datetime, limit: int, leave_out: Collection[str] = ()) -> list[JobRecord]:
+        return self._records(
+            _DUE[bool(scope.session)], **scope._asdict(), now=now, limit=limit, leave_out=list(leave_out)
+        )
 
     def count_due(self, queue: str, by: datetime) -> int:
         query = select(func.count()).where(_IN_QUEUE, jobs.c.next_run_at <= by)
         return self._execute(query, {"queue": queue}).scalar_one()
 
-    def next_time(self, queue: str, now: datetime) -> datetime | None:
-        return self._execute(_NEXT, {"queue": queue, "now": now}).scalar()
+    def next_time(self, scope: Scope, now: datetime) -> datetime | None:
+        return self._execute(_NEXT[bool(scope.session)], scope._asdict() | {"now": now}).scalar()
 
     def next_prompt_time(self, queue: str) -> datetime | None:
         return self._execute(_NEXT_PROMPT, {"queue": queue}).scalar()

@@ -5,39 +5,62 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, Executable, bindparam, exists, func, select, union_all
 
+from wakeful.model.record import Scope
 from wakeful.model.run import SCHEDULE, LedgerRun, Status
 from wakeful.rules.slots import Waiting
 from wakeful.store.records import Mapper
-from wakeful.store.tables import PENDING, QUEUED, RUNNING, deliveries, runs, word
+from wakeful.store.tables import PENDING, QUEUED, RUNNING, deliveries, generations, runs, sessions, word
 from wakeful.store.topics import Queries, Topic
 
 _MAPPER = Mapper(LedgerRun, runs)
 _INSERTED = [column.name for column in runs.c if not column.primary_key]
-_PROGRESS = ("model", "usage", "leader")
-_ENDING = (*_PROGRESS, "status", "reason", "finished_at", "output", "error")
+_PROGRESS = ("model", "usage", "leader", "refusals", "worktree")
+_ENDING = (*_PROGRESS, "status", "reason", "started_at", "finished_at", "output", "error")
 _STATUSES = {str(status): status for status in Status}
 
 _UPDATE = runs.update().where(runs.c.seq == bindparam("key"))
 _BY_IDS = runs.select().where(runs.c.id.in_(bindparam("ids")))
 _OPEN = union_all(*(runs.select().where(state, runs.c.job_id.in_(bindparam("ids"))) for state in (RUNNING, QUEUED)))
 _other = runs.alias("other")
-_BLOCKED = runs.c.exclusive & exists().where(_other.c.status == word("running"), _other.c.job_id == runs.c.job_id)
+
+
+def _held(name: str) -> ColumnElement[bool]:
+    return exists().where(_other.c.status == word("running"), _other.c[name] == runs.c[name])
+
+
+_BLOCKED = (
+    (runs.c.exclusive & _held("job_id"))
+    | (runs.c.session.is_not(None) & _held("session"))
+    | (runs.c.lock.is_not(None) & _held("lock"))
+)
+_FOR_A_HOST = runs.c.session.is_not(None) & (
+    exists().where(generations.c.session == runs.c.session)
+    | exists().where(sessions.c.key == runs.c.session, sessions.c.outside)
+)
 _IN_LINE = QUEUED & (runs.c.queue == bindparam("queue"))
-_HEAD_OF_LINE = (
+_IN_INBOX = QUEUED & (runs.c.session == bindparam("session")) & runs.c.queue.is_not(None)
+_FIRST_UNBLOCKED = (
     select(*(runs.c[name] for name in Waiting._fields))
-    .where(_IN_LINE, runs.c.agent == bindparam("agent"), runs.c.catch_up == bindparam("catch_up"))
     .where(runs.c.not_before.is_not(None), ~_BLOCKED)
     .order_by(runs.c.not_before, runs.c.seq)
     .limit(bindparam("limit"))
 )
+_HEAD_OF_LINE = _FIRST_UNBLOCKED.where(
+    _IN_LINE, runs.c.agent == bindparam("agent"), runs.c.catch_up == bindparam("catch_up"), ~_FOR_A_HOST
+)
+_HEAD_OF_INBOX = _FIRST_UNBLOCKED.where(_IN_INBOX, runs.c.catch_up.in_(bindparam("catch_up")))
 _START = (
     runs.update()
     .where(QUEUED, runs.c.seq.in_(bindparam("seqs")))
-    .values(status=Status.RUNNING, generation=bindparam("stamp"), started_at=bindparam("now"))
+    .values(status=Status.RUNNING, generation=bindparam("stamp"), started_at=bindparam("now"), queue=bindparam("by"))
     .returning(*runs.c)
 )
-_CATCHING_UP = _IN_LINE & runs.c.agent.in_([False, True]) & (runs.c.catch_up == bindparam("yes", True))
-_UNPACED = select(runs.c.seq).where(_CATCHING_UP, runs.c.not_before.is_(None)).limit(1)
+_LATE = runs.c.agent.in_([False, True]) & (runs.c.catch_up == bindparam("yes", True))
+# By whether the scope has a session.
+_CATCHING_UP = {False: _IN_LINE & _LATE, True: (_IN_LINE | _IN_INBOX) & _LATE}
+_UNPACED = {
+    hosts: select(runs.c.seq).where(late, runs.c.not_before.is_(None)).limit(1) for hosts, late in _CATCHING_UP.items()
+}
 _STOPS = select(runs.c.id, runs.c.stop_reason).where(RUNNING, runs.c.stop_reason.is_not(None))
 _PRUNABLE = runs.c.finished_at.is_not(None) & ~exists().where(deliveries.c.run_id == runs.c.id, PENDING)
 
@@ -48,8 +71,8 @@ class Runs(Queries):
             self._execute(runs.insert(), [_MAPPER.values(run, _INSERTED) for run in new])
             self._changed.add(Topic.RUNS)
 
-    def start(self, seqs: Collection[int], generation: str, now: datetime) -> list[LedgerRun]:
-        return self._runs(_START, seqs=list(seqs), stamp=generation, now=now)
+    def start(self, seqs: Collection[int], generation: str, queue: str, now: datetime) -> list[LedgerRun]:
+        return self._runs(_START, seqs=list(seqs), stamp=generation, by=queue, now=now)
 
     def save_progress(self, changed: Collection[LedgerRun]) -> None:
         self._update(changed, _PROGRESS)
@@ -98,19 +121,44 @@ class Runs(Queries):
         return dict(self._execute(_STOPS).all())
 
     def head_of_line(self, queue: str, *, agent: bool, catch_up: bool, limit: int) -> list[Waiting]:
-        """The first in line, ready or not, of those that no other run of their job holds up."""
+        """The first in line, ready or not, of those that no other run holds up and that are not for a host."""
         rows = self._execute(_HEAD_OF_LINE, {"queue": queue, "agent": agent, "catch_up": catch_up, "limit": limit})
         return [Waiting(*row) for row in rows]
 
-    def any_unpaced(self, queue: str) -> bool:
-        return self._execute(_UNPACED, {"queue": queue}).first() is not None
+    def head_of_inbox(self, session: str, *, catch_up: bool) -> Waiting | None:
+        row = self._execute(_HEAD_OF_INBOX, {"session": session, "catch_up": [False, catch_up], "limit": 1}).first()
+        return Waiting(*row) if row else None
 
-    def jobs_catching_up(self, queue: str, *, agent: bool, only_unpaced: bool) -> list[str]:
+    def in_session(self, session: str, status: Status) -> list[LedgerRun]:
+        query = runs.select().where(runs.c.session == session, runs.c.status == status)
+        return sorted(self._runs(query), key=lambda run: run.seq or 0)
+
+    def ended_in_session(self, session: str, since: datetime, limit: int) -> list[LedgerRun]:
+        """The last to end, in the order that they did."""
+        query = runs.select().where(runs.c.session == session, runs.c.finished_at > since)
+        return self._runs(query.order_by(runs.c.finished_at.desc(), runs.c.seq.desc()).limit(limit))[::-1]
+
+    def holding(self, lock: str) -> list[LedgerRun]:
+        return self._runs(runs.select().where(RUNNING, runs.c.lock == lock))
+
+    def undefer(self, released: Collection[LedgerRun]) -> None:
+        self._update(released, ("deferred", "not_before"), Topic.RUNS)
+
+    def answers(self, job_id: str, limit: int) -> list[tuple[datetime, str]]:
+        """The newest first."""
+        query = select(runs.c.finished_at, runs.c.output).where(runs.c.job_id == job_id, runs.c.status == Status.OK)
+        rows = self._execute(query.where(runs.c.output.is_not(None)).order_by(runs.c.seq.desc()).limit(limit))
+        return [(when, output) for when, output in rows]
+
+    def any_unpaced(self, scope: Scope) -> bool:
+        return self._execute(_UNPACED[bool(scope.session)], scope._asdict()).first() is not None
+
+    def jobs_catching_up(self, scope: Scope, *, agent: bool, only_unpaced: bool) -> list[str]:
         """The one that has waited longest comes first."""
-        query = select(runs.c.job_id).where(_CATCHING_UP, runs.c.agent == agent)
+        query = select(runs.c.job_id).where(_CATCHING_UP[bool(scope.session)], runs.c.agent == agent)
         query = query.where(runs.c.not_before.is_(None)) if only_unpaced else query
         query = query.group_by(runs.c.job_id).order_by(func.min(runs.c.scheduled_for), func.min(runs.c.seq))
-        return list(self._execute(query, {"queue": queue}).scalars())
+        return list(self._execute(query, scope._asdict()).scalars())
 
     def give_turns(self, turns: Mapping[str, datetime]) -> None:
         if turns:

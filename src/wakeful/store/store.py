@@ -14,6 +14,7 @@ from wakeful.store.jobs import Jobs
 from wakeful.store.logs import Logs
 from wakeful.store.runs import Runs
 from wakeful.store.schema import make_current
+from wakeful.store.sessions import Sessions
 from wakeful.store.sqlite import SQLite
 from wakeful.store.topics import Topic
 from wakeful.system.clock import Clock
@@ -29,6 +30,7 @@ class Transaction:
         self.jobs = Jobs(connection, self.changed)
         self.runs = Runs(connection, self.changed)
         self.deliveries = Deliveries(connection, self.changed)
+        self.sessions = Sessions(connection, self.changed)
         self.logs = Logs(connection, self.changed)
         self.generations = Generations(connection, self.changed)
         self.cooldowns = Cooldowns(connection, self.changed)
@@ -73,8 +75,12 @@ class Store:
         finally:
             self._listeners.remove(listener)
 
+    @property
+    def files(self) -> list[Path]:
+        return [Path(self.location + suffix) for suffix in ("", "-wal", "-shm")]
+
     def is_own_file(self, path: Path) -> bool:
-        return str(path.resolve()) in [self.location + suffix for suffix in ("", "-wal", "-shm")]
+        return path.resolve() in self.files
 
     def lock_file(self, name: str) -> str | None:
         """A place for one, beside the store."""

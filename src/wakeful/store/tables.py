@@ -12,10 +12,11 @@ from sqlalchemy import (
     MetaData,
     Table,
     Text,
+    false,
     literal_column,
 )
 
-from wakeful.store.columns import Counter, Moment, Numbers, ProcessText, UsageJson
+from wakeful.store.columns import Counter, Json, Moment, Numbers, ProcessText, UsageJson
 
 
 def word(text: str) -> ColumnElement[str]:
@@ -53,6 +54,9 @@ jobs = Table(
     Column("version", Counter, nullable=False),
     Column("definition", Text, nullable=False),
     Column("alerted_at", Moment),
+    Column("session", Text),
+    Column("made_by", Text),
+    Column("source", Text),
 )
 REMOVED = jobs.c.state == word("removed")
 NOT_REMOVED = jobs.c.state != word("removed")
@@ -61,6 +65,8 @@ PROMPTS = jobs.c.kind == word("prompt")
 _partial_index("jobs_by_name", jobs.c.name, where=NOT_REMOVED, unique=True)
 _partial_index("jobs_removed", jobs.c.name, where=REMOVED)
 _partial_index("jobs_by_owner", jobs.c.owner, where=jobs.c.owner.is_not(None))
+for _name in ("session", "made_by", "source"):
+    _partial_index(f"jobs_by_{_name}", jobs.c[_name], where=jobs.c[_name].is_not(None))
 _partial_index("jobs_due", jobs.c.queue, jobs.c.next_run_at, where=SCHEDULED)
 _partial_index("jobs_prompts_due", jobs.c.queue, jobs.c.next_run_at, where=SCHEDULED & PROMPTS)
 
@@ -94,6 +100,13 @@ runs = Table(
     Column("error", Text),
     Column("snapshot", Text),
     Column("output", Text),
+    Column("session", Text),
+    Column("lock", Text),
+    Column("deferred", Boolean, nullable=False, server_default=false()),
+    Column("parent", Text),
+    Column("depth", Integer, nullable=False, server_default="0"),
+    Column("refusals", Json),
+    Column("worktree", Json),
 )
 QUEUED = runs.c.status == word("queued")
 RUNNING = runs.c.status == word("running")
@@ -106,6 +119,31 @@ _partial_index("runs_line", runs.c.queue, runs.c.agent, runs.c.catch_up, runs.c.
 _partial_index("runs_queued", runs.c.job_id, runs.c.status, where=QUEUED)
 _partial_index("runs_running", runs.c.job_id, runs.c.status, where=RUNNING)
 _partial_index("runs_ended", runs.c.finished_at, where=runs.c.finished_at.is_not(None))
+_partial_index("runs_by_session", runs.c.session, runs.c.status, where=runs.c.session.is_not(None))
+_partial_index("runs_by_lock", runs.c.lock, runs.c.status, where=runs.c.lock.is_not(None))
+
+sessions = Table(
+    "sessions",
+    metadata,
+    Column("key", Text, primary_key=True),
+    Column("created_at", Moment, nullable=False),
+    Column("active_at", Moment, nullable=False),
+    Column("outside", Boolean, nullable=False),
+    Column("left_at", Moment),
+    Column("resume", Json),
+)
+
+turns = Table(
+    "turns",
+    metadata,
+    Column("seq", _SERIAL, primary_key=True),
+    Column("run_id", Text, nullable=False),
+    Column("session", Text, nullable=False),
+    Column("at", Moment, nullable=False),
+    Column("tokens", Integer, nullable=False),
+    Column("lines", Json, nullable=False),
+)
+Index("turns_by_session", turns.c.session, turns.c.seq)
 
 logs = Table(
     "logs",
@@ -173,6 +211,7 @@ generations = Table(
     Column("concurrency", Integer, nullable=False),
     Column("agent_concurrency", Integer, nullable=False),
     Column("config", Text),
+    Column("session", Text),
 )
 
 cooldowns = Table(

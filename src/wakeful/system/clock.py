@@ -1,3 +1,4 @@
+from contextlib import AbstractContextManager, nullcontext
 from datetime import UTC, datetime, timedelta
 
 # A laptop's monotonic clock stops while it sleeps, so never trust one long wait.
@@ -9,6 +10,10 @@ class Clock:
 
     def now(self) -> datetime:
         return datetime.now(UTC)
+
+    def real_work(self) -> AbstractContextManager[object]:
+        """Encloses a wait for a process or a thread, which a virtual clock must not leap over."""
+        return nullcontext()
 
     def nap(self, wanted: timedelta | None) -> float | None:
         """How many seconds to sleep before looking again, where the next work is `wanted` away or not in sight."""

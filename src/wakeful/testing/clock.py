@@ -1,9 +1,12 @@
+import asyncio
+from contextlib import AbstractContextManager
 from datetime import datetime, timedelta
 
 from wakeful.errors import InvalidInput, quoted
 from wakeful.schedules.moments import absolute_moment
 from wakeful.schedules.zones import find_zone
 from wakeful.system.clock import Clock
+from wakeful.testing.loop import VirtualLoop
 
 
 class VirtualClock(Clock):
@@ -18,6 +21,10 @@ class VirtualClock(Clock):
     def nap(self, wanted: timedelta | None) -> float | None:
         # Whoever moves this clock wakes the engine, so it need not keep looking.
         return None if wanted is None else wanted.total_seconds()
+
+    def real_work(self) -> AbstractContextManager[object]:
+        loop = asyncio.get_running_loop()
+        return loop.real_work() if isinstance(loop, VirtualLoop) else super().real_work()
 
     def _set(self, moment: datetime | str) -> None:
         found = absolute_moment(moment, find_zone("UTC"))

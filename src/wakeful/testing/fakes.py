@@ -15,7 +15,7 @@ Answer = str | Exception | Callable[[str], str | Awaitable[str]]
 
 
 @dataclass(frozen=True)
-class Turn:
+class Asked:
     job: str
     prompt: str
     at: datetime
@@ -32,13 +32,13 @@ class FakeAgent(Runner):
     def __init__(self, *answers: Answer, takes: timedelta | str = timedelta()) -> None:
         self._answers = answers or ("Done.",)
         self._takes = parse_duration(takes)
-        self.turns: list[Turn] = []
+        self.turns: list[Asked] = []
 
     async def run(self, job: Job, context: RunContext) -> str:
         CURRENT.set(context)
         prompt = str(next(iter(vars(job.action).values())))
         answer = self._answers[min(len(self.turns), len(self._answers) - 1)]
-        self.turns.append(Turn(job.name, prompt, context.started_at, context.attempt))
+        self.turns.append(Asked(job.name, prompt, context.started_at, context.attempt))
         await asyncio.sleep(self._takes.total_seconds())
         if isinstance(answer, Exception):
             raise answer

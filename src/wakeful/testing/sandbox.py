@@ -42,8 +42,8 @@ class Sandbox:
         def runners(real: dict[str, Runner]) -> dict[str, Runner]:
             return real | {
                 "prompt": self.agent,
-                "command": commands or _InRealTime(real["command"], self._loop),
-                "call": calls or _InRealTime(real["call"], self._loop),
+                "command": commands or _InRealTime(real["command"], self.clock),
+                "call": calls or _InRealTime(real["call"], self.clock),
             }
 
         config = dict(config or {})
@@ -118,9 +118,9 @@ def _forwards(length: Mapping[str, float]) -> timedelta:
 
 
 class _InRealTime(Runner):
-    def __init__(self, runner: Runner, loop: VirtualLoop) -> None:
-        self._runner, self._loop = runner, loop
+    def __init__(self, runner: Runner, clock: VirtualClock) -> None:
+        self._runner, self._clock = runner, clock
 
     async def run(self, job: Job, context: RunContext) -> str | None:
-        with self._loop.real_work():
+        with self._clock.real_work():
             return await self._runner.run(job, context)

@@ -1,0 +1,68 @@
+"""What one turn's tools share: where they work, and what they may do."""
+
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any, TypeVar
+
+from wakeful.errors import InvalidInput, WakefulError
+from wakeful.model.actions import Prompt
+from wakeful.model.context import RunContext, RunFailed
+from wakeful.model.job import Job
+from wakeful.model.settings import AgentProfile
+from wakeful.model.tool import Arguments, Audience, Desk, Tool, ToolResult
+from wakeful.rules.permissions import decide
+from wakeful.workspace.confinement import secrets_in
+
+A = TypeVar("A", bound=Arguments)
+
+LONGEST_RESULT = 30_000
+
+
+@dataclass
+class Bench:
+    job: Job
+    profile: AgentProfile
+    context: RunContext
+    workspace: Path
+    desk: Desk
+    audience: Audience | None
+    own_files: list[Path]
+
+    @cached_property
+    def private(self) -> set[Path]:
+        """The files that no tool may touch."""
+        keys = [Path(secret.file).expanduser() for secret in secrets_in(self.context._settings) if secret.file]
+        return {path.resolve() for path in (*self.own_files, *keys)}
+
+    async def permit(self, tool: str, subject: str) -> None:
+        """Raises unless a rule allows it, or somebody is there who does."""
+        assert isinstance(self.job.action, Prompt)
+        verdict = decide(tool, subject, [*self.profile.allow, *self.job.action.allow], self.profile.deny)
+        if verdict == "deny":
+            raise self.refusal(tool, subject, "a rule denies it")
+        if verdict == "ask" and not self.audience:
+            raise self.refusal(tool, subject, "no rule allows it, and nobody is there to ask")
+        if verdict == "ask" and self.audience and not await self.audience.approve(self.context._run, tool, subject):
+            raise self.refusal(tool, subject, "the user did not approve it")
+
+    def refusal(self, tool: str, subject: str, why: str) -> WakefulError:
+        self.context._refused(f"{tool}({subject})")
+        return WakefulError(f"refused, since {why}. Do not work around this. If the task needs it, call fail_run.")
+
+
+def tool(kind: type[A], work: Callable[[A], Awaitable[str]]) -> Tool:
+    async def call(given: Mapping[str, Any] | str | None) -> ToolResult:
+        try:
+            return ToolResult(await work(kind.read(given)))
+        except RunFailed:
+            raise
+        except InvalidInput as error:
+            return ToolResult.error(f"Error: {error}\nA valid call: {kind.valid_call()}")
+        except (WakefulError, ValueError) as error:
+            return ToolResult.error(f"Error: {error}")
+        except OSError as error:
+            return ToolResult.error(f"Error: {error.strerror}: {error.filename or kind.tool}")
+
+    return Tool(kind.tool, kind.description(), kind.flat_schema(), call)

@@ -1,0 +1,155 @@
+"""One turn of the built-in agent: ask the model, carry out its tool calls, and ask again until it answers."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+
+from pydantic_ai.direct import model_request, model_request_stream
+from pydantic_ai.exceptions import AgentRunError
+from pydantic_ai.messages import (
+    InstructionPart,
+    ModelMessage,
+    ModelRequest,
+    ModelResponse,
+    PartDeltaEvent,
+    PartStartEvent,
+    TextPart,
+    TextPartDelta,
+    ToolCallPart,
+    ToolReturnPart,
+    UserPromptPart,
+)
+from pydantic_ai.models import Model, ModelRequestParameters
+from pydantic_ai.settings import ModelSettings
+from pydantic_ai.tools import ToolDefinition
+
+from wakeful.agent.faults import fault_of
+from wakeful.agent.history import line_of, messages_of
+from wakeful.agent.instructions import instructions_for, message_for
+from wakeful.agent.local import LocalModel
+from wakeful.agent.toolbox.bench import Bench
+from wakeful.errors import did_you_mean, quoted
+from wakeful.model.context import RunFailed
+from wakeful.model.output import storable
+from wakeful.model.session import Line
+from wakeful.model.tool import Tool, ToolResult, call_in_words
+from wakeful.rules.history import too_old
+
+CUT_OFF = {"length": "the model's limit of output", "content_filter": "the provider's content filter"}
+# A local model is slow to read, and its context may be short.
+LOCAL_HISTORY_TOKENS = 3000
+
+
+class TurnFailed(Exception):
+    """The turn has failed in a way that no other model or key would mend."""
+
+    def __init__(self, fault: RunFailed) -> None:
+        self.fault = fault
+
+
+class AgentTurn:
+    """It can be taken up by another model where one has failed, so that no tool is run twice."""
+
+    def __init__(self, bench: Bench, tools: Mapping[str, Tool]) -> None:
+        self._bench, self._context, self._tools = bench, bench.context, tools
+        text = message_for(bench.job, bench.context)
+        self._lines = [Line(role="user", text=text)]
+        self._messages: list[ModelMessage] = [ModelRequest([UserPromptPart(text)])]
+        self._steps = 0
+        self.has_acted = False
+
+    async def go_on(self, model: Model) -> str:
+        bench, context = self._bench, self._context
+        history, tools = context._brief.history, self._tools
+        if isinstance(model, LocalModel):
+            history = history[too_old([turn.tokens for turn in history], LOCAL_HISTORY_TOKENS) :]
+            tools = tools if await model.can_use_tools() else {}
+        instructions = instructions_for(bench.job, bench.profile, context, bench.workspace if tools else None)
+        if not self._steps:
+            context.log(instructions, kind="instructions")
+            context.log(self._lines[0]["text"], kind="user")
+        parameters = ModelRequestParameters(
+            function_tools=[
+                ToolDefinition(
+                    name=t.name, description=t.description, parameters_json_schema=dict(t.schema), strict=False
+                )
+                for t in tools.values()
+            ],
+            instruction_parts=[InstructionPart(instructions)],
+        )
+        earlier = messages_of(history)
+        while True:
+            if self._steps >= bench.profile.max_steps:
+                message = (
+                    f"it had not answered after {self._steps} model requests: raise the agent's max_steps, if need be"
+                )
+                raise TurnFailed(RunFailed(message, reason="steps"))
+            response = await self._ask(model, [*earlier, *self._messages], parameters)
+            self._record(response)
+            # Whoever reads it must not take a part for the whole, and half a call must not be run.
+            if cut_by := CUT_OFF.get(response.finish_reason or ""):
+                return f"{response.text or ''}\n\n[Cut off by {cut_by}.]"
+            if not response.tool_calls:
+                return response.text or ""
+            self._messages.append(ModelRequest([await self._carry_out(call) for call in response.tool_calls]))
+
+    async def _ask(
+        self, model: Model, messages: list[ModelMessage], parameters: ModelRequestParameters
+    ) -> ModelResponse:
+        # The ledger does the retrying, where it shows and can move on to another key.
+        # A cache costs more to write, and pays only where a turn goes on.
+        settings, audience = ModelSettings(max_retries=0, cache=self.has_acted), self._bench.audience
+        try:
+            if audience is None or isinstance(model, LocalModel):
+                return await model_request(
+                    model, messages, model_settings=settings, model_request_parameters=parameters
+                )
+            async with model_request_stream(
+                model, messages, model_settings=settings, model_request_parameters=parameters
+            ) as stream:
+                async for event in stream:
+                    match event:
+                        case (
+                            PartStartEvent(part=TextPart(content=text))
+                            | PartDeltaEvent(delta=TextPartDelta(content_delta=text))
+                        ):
+                            audience.said(text)
+                return stream.get()
+        except AgentRunError as error:
+            raise fault_of(error, model) from None
+
+    def _record(self, response: ModelResponse) -> None:
+        self._steps += 1
+        self._messages.append(response)
+        self._context.report_usage(input_tokens=response.usage.input_tokens, output_tokens=response.usage.output_tokens)
+        if response.text:
+            self._context.log(response.text, kind="assistant")
+        self._keep(line_of(response))
+
+    async def _carry_out(self, call: ToolCallPart) -> ToolReturnPart:
+        self.has_acted, arguments = True, call.args
+        with suppress(ValueError, AssertionError):
+            arguments = call.args_as_dict(raise_if_invalid=True)
+        shown = call_in_words(call.tool_name, arguments)
+        self._context.log(shown, kind="tool")
+        if self._bench.audience:
+            self._bench.audience.noted(shown)
+        if tool := self._tools.get(call.tool_name):
+            try:
+                result = await tool.call(arguments)
+            except RunFailed as fault:
+                raise TurnFailed(fault) from None
+        else:
+            self._context._refused(call.tool_name)
+            result = ToolResult.error(
+                f"Error: you have no tool {quoted(call.tool_name)}.{did_you_mean(call.tool_name, self._tools)}"
+            )
+        text = storable(result)
+        self._context.log(text, kind="result")
+        self._keep(Line(role="tool", text=text, call=call.tool_call_id))
+        return ToolReturnPart(call.tool_name, text, call.tool_call_id)
+
+    def _keep(self, line: Line) -> None:
+        self._lines.append(line)
+        if self._context.session:
+            self._context._lines = tuple(self._lines)
+            self._context._on_progress()

@@ -1,0 +1,68 @@
+"""What a line that starts with a slash does."""
+
+import json
+from typing import Any
+
+from wakeful.cli.chat.transcript import Transcript
+from wakeful.cli.terminal import table
+from wakeful.errors import InvalidInput, did_you_mean, quoted
+from wakeful.hosting.conversation import Conversation
+from wakeful.scheduler import Scheduler
+
+COMMANDS = {
+    "/loop": ("/loop 5m PROMPT", "Ask now and then at that interval, while this chat is open"),
+    "/jobs": ("/jobs", "List this conversation's jobs"),
+    "/rm": ("/rm ID", "Delete one"),
+    "/reset": ("/reset", "Forget what was said"),
+    "/help": ("/help", "Show this"),
+    "/quit": ("/quit", "Leave, as Ctrl-D does"),
+}
+KEYS = "Ctrl-C stops a turn. Alt-Enter begins a new line. You can type while the agent works."
+
+
+def is_command(line: str) -> bool:
+    """A path, such as /etc/hosts, is not."""
+    return line.startswith("/") and "/" not in line.split()[0][1:]
+
+
+def obey(line: str, conversation: Conversation, scheduler: Scheduler, transcript: Transcript) -> None:
+    """Raises `EOFError` to leave."""
+
+    def call(tool: str, **arguments: str) -> Any:
+        reply = json.loads(conversation.call(tool, arguments))
+        if "error" in reply:
+            raise InvalidInput(reply["error"])
+        return reply
+
+    match line.split(maxsplit=2):
+        case ["/loop", every, prompt]:
+            task = call("cron_create", every=every, prompt=prompt)
+            call("cron_run", task_id=task["id"])
+            transcript.aside(f"Task {task['id']} runs {task['schedule']}. {' '.join(task['notes'])}")
+        case ["/jobs"]:
+            rows = [
+                [
+                    t["id"],
+                    t["schedule"],
+                    "durable" if t["durable"] else "this chat",
+                    next(iter(t["next"]), t["state"]),
+                    t["prompt"],
+                ]
+                for t in call("cron_list")["tasks"]
+            ]
+            header = ["ID", "SCHEDULE", "KEPT", "NEXT", "PROMPT"]
+            transcript.line("\n".join(table(header, rows)) if rows else "No jobs. Try: /loop 5m Check the deploy")
+        case ["/rm", task]:
+            transcript.aside(f"Deleted {call('cron_delete', task_id=task)['deleted']}.")
+        case ["/reset"]:
+            scheduler.reset_session(conversation.session)
+            transcript.aside("The conversation starts afresh. Its jobs stay.")
+        case ["/help"]:
+            transcript.line("\n".join([*(f"{usage:18}{help}" for usage, help in COMMANDS.values()), KEYS]))
+        case ["/quit" | "/exit"]:
+            raise EOFError
+        case [name, *_]:
+            if name in COMMANDS:
+                raise InvalidInput(f"write it as: {COMMANDS[name][0]}")
+            raise InvalidInput(f"there is no command {quoted(name)}.{did_you_mean(name, COMMANDS) or ' Try /help.'}")
+    transcript.line("")

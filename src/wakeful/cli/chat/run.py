@@ -1,0 +1,154 @@
+"""Joins a conversation, whose engine has a thread of its own, to the terminal."""
+
+import asyncio
+import sys
+from collections import deque
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+import typer
+
+from wakeful.cli.app import Invocation
+from wakeful.cli.chat.commands import is_command, obey
+from wakeful.cli.chat.screen import Screen
+from wakeful.cli.chat.transcript import Transcript
+from wakeful.cli.terminal import one_line
+from wakeful.errors import StoreError, WakefulError
+from wakeful.hosting.conversation import Conversation
+from wakeful.model.actions import Prompt
+from wakeful.model.run import CHAT, FAILURES, Run
+from wakeful.store import Topic
+from wakeful.system.threads import in_thread
+
+# The user may be away when a job's turn wants something, and the session must not wait for ever.
+UNASKED_PATIENCE_SECONDS = 60
+NEVER_WRAPPED = 10**6
+
+
+def run_chat(call: Invocation, session: str, agent: str | None, options: Mapping[str, Any]) -> None:
+    chat = _Chat(call)
+    with suppress(KeyboardInterrupt), call.scheduler._chatting(session, agent, options, chat) as conversation:
+        chat.greet(conversation, conversation.preflight())
+        chat.loop.run_until_complete(chat.run())
+    chat.loop.close()
+    if chat.failed and not chat.screen:
+        raise typer.Exit(1)
+
+
+class _Chat:
+    """The session's audience. Without a terminal, it reads a line at a time and approves nothing."""
+
+    def __init__(self, call: Invocation) -> None:
+        self._call = call
+        self.loop = asyncio.new_event_loop()
+        self.screen = (
+            Screen(call.out, self._entered, self._interrupt) if sys.stdin.isatty() and call.out.isatty() else None
+        )
+        plain = Transcript(lambda line: typer.echo(line, call.out), lambda: NEVER_WRAPPED)
+        self._transcript = self.screen.transcript if self.screen else plain
+        self._always: set[tuple[str, str]] = set()
+        self._closed: deque[str] = deque(maxlen=100)
+        self._unanswered: set[str] = set()
+        self._all_answered = asyncio.Event()
+        self.failed = False
+
+    async def run(self) -> None:
+        store = self._conversation.parts.store
+        self._soon(self._catch_up)
+        with store.watching(lambda topics: self._soon(self._catch_up) if Topic.RUNS in topics else None):
+            await (self.screen.run() if self.screen else self._read_lines())
+
+    def greet(self, conversation: Conversation, model: str) -> None:
+        self._conversation = conversation
+        if self.screen:
+            self._transcript.aside(f"{conversation.session}, with {model}. /help lists the commands.")
+            for turn in self._call.scheduler.history(conversation.session)[-1:]:
+                self._transcript.aside(f"> {one_line(turn.lines[0]['text'])}\n{one_line(turn.lines[-1]['text'])}")
+            self._transcript.missed(conversation.missed)
+            self._transcript.line("")
+
+    # The engine calls these four.
+
+    def turn_began(self, run: Run, prompt: Prompt) -> None:
+        self._soon(partial(self._began, run, prompt))
+
+    def said(self, text: str) -> None:
+        self._soon(partial(self._transcript.said, text))
+
+    def noted(self, text: str) -> None:
+        self._soon(partial(self._transcript.noted, text))
+
+    async def approve(self, run: Run, tool: str, subject: str) -> bool:
+        is_shell = tool in ("bash", "background_run")
+        grant = ("bash", subject) if is_shell else (tool, "")
+        if grant in self._always or not self.screen:
+            return grant in self._always
+        asking = asyncio.run_coroutine_threadsafe(self.screen.ask(f"Allow {tool}: {subject}"), self.loop)
+        try:
+            answer = await asyncio.wait_for(
+                asyncio.wrap_future(asking), None if run.trigger == CHAT else UNASKED_PATIENCE_SECONDS
+            )
+        except TimeoutError:
+            self.noted("Nobody answered, so it is refused.")
+            return False
+        self._always.update([grant] if answer == "always" else [])
+        return answer != "no"
+
+    def _soon(self, work: Callable[[], None]) -> None:
+        with suppress(RuntimeError):
+            self.loop.call_soon_threadsafe(work)
+            if self.screen:
+                self.loop.call_soon_threadsafe(self.screen.redraw)
+
+    def _began(self, run: Run, prompt: Prompt) -> None:
+        if last := self._transcript.turn:
+            with suppress(StoreError):
+                self._ended(self._call.scheduler.get_run(last))
+        self._transcript.began(run, prompt)
+
+    def _catch_up(self) -> None:
+        with suppress(StoreError):
+            ended, waiting = self._conversation.happenings()
+            for run in ended:
+                # What the engine has said of its turn may still be in line behind this call.
+                self._soon(partial(self._ended, run))
+            for text in waiting:
+                self._transcript.aside(f"* For the next turn: {one_line(text)}")
+
+    def _ended(self, run: Run) -> None:
+        if run.id in self._closed:
+            return
+        self._closed.append(run.id)
+        self._transcript.ended(run)
+        self.failed |= run.id in self._unanswered and run.status in FAILURES
+        self._unanswered.discard(run.id)
+        if not self._unanswered:
+            self._all_answered.set()
+
+    def _entered(self, line: str) -> None:
+        try:
+            if is_command(line):
+                obey(line, self._conversation, self._call.scheduler, self._transcript)
+            else:
+                self._unanswered.add(self._conversation.say(line).id)
+        except WakefulError as error:
+            self._transcript.error(f"error: {error}")
+            self.failed = True
+
+    def _interrupt(self) -> bool:
+        try:
+            return self._conversation.interrupt()
+        except StoreError as error:
+            self._transcript.error(f"error: {error}")
+            return True
+
+    async def _read_lines(self) -> None:
+        with suppress(EOFError):
+            while line := await in_thread(sys.stdin.readline, "wakeful-input"):
+                self._all_answered.clear()
+                if line.strip():
+                    self._entered(line.strip())
+                if self._unanswered:
+                    await self._all_answered.wait()

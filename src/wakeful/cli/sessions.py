@@ -1,0 +1,161 @@
+"""The commands for conversations: chat, wake, heartbeat and sessions."""
+
+from collections.abc import Iterable, Iterator
+from typing import Annotated, Any
+
+import typer
+
+from wakeful.cli.app import Invocation, command
+from wakeful.cli.defining import report
+from wakeful.cli.flags import option_flags, prompt_text, read_options
+from wakeful.cli.terminal import aside, harmless, one_line, table
+from wakeful.errors import InvalidInput, did_you_mean, quoted
+from wakeful.ledger.messages import MESSAGE_OPTIONS
+from wakeful.model.actions import Prompt
+from wakeful.model.definition import with_changes
+from wakeful.model.job import Job
+from wakeful.model.session import Session, Turn
+from wakeful.model.session_keys import MAIN
+from wakeful.model.tool import call_in_words
+from wakeful.schedules import Every
+from wakeful.schedules.moments import moment_and_distance
+from wakeful.schedules.zones import local_zone
+from wakeful.workspace.folders import made, workspace_of
+
+HEARTBEAT = (
+    "This is your heartbeat. Deal with any messages above, and with the checklist below if there is one. "
+    "If nothing needs the user's attention, answer only HEARTBEAT_OK."
+)
+CHECKLIST = "HEARTBEAT.md"
+
+SessionOption = Annotated[
+    str, typer.Option("--session", metavar="SESSION", help="main, or session:NAME for another conversation.")
+]
+AgentOption = Annotated[str | None, typer.Option("--agent", metavar="NAME", help="The agent profile, from the config.")]
+
+
+@command(
+    "chat",
+    extra=option_flags("model", "cwd", "allow"),
+    examples="""
+    wakeful chat --model anthropic:claude-haiku-4-5
+    wakeful chat --session session:deploys --allow "bash(kubectl get *)"
+    """,
+)
+def chat(call: Invocation, /, session: SessionOption = MAIN, agent: AgentOption = None, **options: Any) -> None:
+    """Talk with the agent, which can act and can schedule work for itself.
+
+    The session's jobs fire into the conversation while it is open, with no `serve`.
+    """
+    from wakeful.cli.chat.run import run_chat
+
+    if call.as_json:
+        raise InvalidInput("a chat has no JSON form: `wakeful sessions show --json` prints what was said")
+    run_chat(call, session, agent, read_options(options, local_zone().key, call.now))
+
+
+@command(
+    "wake",
+    extra=option_flags(*MESSAGE_OPTIONS),
+    examples="""
+    wakeful wake "The backup has finished. Check its log."
+    wakeful wake "A parcel has arrived" --session session:home --wake next-heartbeat
+    """,
+)
+def wake(
+    call: Invocation,
+    /,
+    text: Annotated[str, typer.Argument(metavar="TEXT", help="A dash reads it from standard input.")],
+    session: SessionOption = MAIN,
+    agent: AgentOption = None,
+    **options: Any,
+) -> None:
+    """Leave a message for a session, and wake it."""
+    given = read_options(options, local_zone().key, call.now)
+    run = call.scheduler.wake(prompt_text(text), session=session, agent=agent, **given)
+    when = " It comes with the next heartbeat or turn, within an hour." if given.get("wake") == "next-heartbeat" else ""
+    call.answer(run.to_json, lambda: [harmless(f"Left for {run.session}.{when} See: wakeful logs {run.id} --follow")])
+    call.warn_of_engines(run.session)
+
+
+@command(
+    "heartbeat",
+    extra=option_flags("checklist", "between", "deliver", "model", "allow", "cwd"),
+    examples="wakeful heartbeat 30m --between 08:00-22:00 --deliver phone",
+)
+def heartbeat(
+    call: Invocation,
+    /,
+    every: Annotated[str, typer.Argument(metavar="EVERY", help="The interval, such as 30m.")],
+    session: SessionOption = MAIN,
+    agent: AgentOption = None,
+    tz: Annotated[str | None, typer.Option(metavar="ZONE", help="The time zone of --between.")] = None,
+    **options: Any,
+) -> None:
+    """Have a session look at its checklist and its waiting messages at an interval.
+
+    It adds or replaces an ordinary job. No model is called while there is nothing to do.
+    """
+    key = call.scheduler._session_key(session, agent)
+    name = "heartbeat" if key == call.scheduler._session_key(MAIN, None) else f"heartbeat-{key.removeprefix('agent:')}"
+    job = Job(name, Every(every, tz=tz), Prompt(HEARTBEAT, session=key, checklist=CHECKLIST))
+    job = with_changes(job, read_options(options, job.schedule.tz, call.now))
+    workspace = made(workspace_of(job, call.scheduler._settings))
+    report(call, call.scheduler.add(job, replace=True), "Saved")
+    assert isinstance(job.action, Prompt)
+    aside(f"Its checklist is {workspace / (job.action.checklist or '')}")
+
+
+@command("sessions", examples="wakeful sessions\nwakeful sessions show main\nwakeful sessions reset session:deploys")
+def sessions(
+    call: Invocation,
+    /,
+    verb: Annotated[str, typer.Argument(metavar="[list|show|reset]", show_default=False)] = "list",
+    session: Annotated[str | None, typer.Argument(metavar="[SESSION]", help="Its name or key.")] = None,
+    agent: AgentOption = None,
+) -> None:
+    """List the conversations, show what was said in one, or have one forget that."""
+    scheduler = call.scheduler
+    if verb == "list":
+        found = scheduler.sessions()
+        call.answer(lambda: [each.to_json() for each in found], lambda: _listing(call, found))
+    elif verb == "show":
+        turns = scheduler.history(session or MAIN, agent=agent)
+        call.answer(lambda: [turn.to_json() for turn in turns], lambda: _transcript(call, turns))
+    elif verb == "reset":
+        if session is None:
+            raise InvalidInput("say which session to reset, such as: wakeful sessions reset main")
+        scheduler.reset_session(session, agent=agent)
+        key = scheduler._session_key(session, agent)
+        call.answer(lambda: {"key": key}, lambda: [harmless(f"Reset {key}. Its jobs and waiting messages stay.")])
+    else:
+        hint = did_you_mean(verb, ["list", "show", "reset"]) or f" To read one: wakeful sessions show {quoted(verb)}"
+        raise InvalidInput(f"{quoted(verb)} is not list, show or reset.{hint}")
+
+
+def _listing(call: Invocation, found: list[Session]) -> Iterable[str]:
+    rows = [
+        [
+            session.key,
+            "running" if session.running else "idle",
+            *map(str, (session.waiting, session.turns, session.tokens)),
+            moment_and_distance(session.active_at, local_zone(), call.now),
+            session.host or ("an outside agent, now away" if session.outside else "-"),
+        ]
+        for session in found
+    ]
+    header = ["SESSION", "STATE", "WAITING", "TURNS", "TOKENS", "LAST ACTIVE", "HOST"]
+    return table(header, rows, statuses=(1,)) if rows else ["No sessions. Try: wakeful chat"]
+
+
+def _transcript(call: Invocation, turns: list[Turn]) -> Iterator[str]:
+    for turn in turns:
+        yield typer.style(f"{moment_and_distance(turn.at, local_zone(), call.now)}, run {turn.run_id}", dim=True)
+        for line in turn.lines:
+            if line["text"]:
+                text = one_line(line["text"], 200) if line["role"] == "tool" else harmless(line["text"])
+                yield f"{typer.style('result:' if line['role'] == 'tool' else line['role'] + ':', bold=True)} {text}"
+            for made_call in line.get("calls", []):
+                words = call_in_words(made_call["name"], made_call["arguments"])
+                yield f"{typer.style('tool:', bold=True)} {one_line(words)}"
+    yield from [] if turns else ["Nothing is kept of it."]

@@ -1,0 +1,117 @@
+import asyncio
+import time
+from collections.abc import AsyncIterator, Iterator, Mapping
+from concurrent.futures import CancelledError, Future
+from contextlib import ExitStack, suppress
+from typing import Any, Self
+
+from wakeful.engine.parts import Parts
+from wakeful.errors import WakefulError
+from wakeful.hosting.handover import Handover, InboxMessage
+from wakeful.hosting.host import Host, Missed
+from wakeful.ledger.turns import mark_told, news_for
+from wakeful.model.job import Job
+from wakeful.model.tool import ToolResult
+from wakeful.tools.schemas import TOOLS, Shape, in_shape
+
+
+class Inbox:
+    """A session that your own agent loop hosts, for as long as a `with` or `async with` block lasts."""
+
+    def __init__(self, parts: Parts, origin: Job, open_ones: set["Inbox"]) -> None:
+        assert parts.session
+        self.session: str = parts.session
+        self._handover = Handover(parts.session, parts.runners["prompt"])
+        parts.runners = {**parts.runners, "prompt": self._handover}
+        self._host, self._open_ones = Host(parts, origin), open_ones
+        self._held: ExitStack | None = None
+
+    def __enter__(self) -> Self:
+        if self._held:
+            raise WakefulError("an inbox can be opened just once: ask the scheduler for another")
+        self._host.attach()
+        self._held, engine = ExitStack(), self._host.background.engine
+        engine.on_run_stored = lambda: self._handover.notice(in_turn=engine.in_turn)
+        self._held.callback(self._host.leave)
+        self._held.enter_context(self._host.parts.store.watching(lambda topics: engine.tell(engine.on_run_stored)))
+        self._open_ones.add(self)
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
+        self._open_ones.discard(self)
+        with self._held or ExitStack():
+            if isinstance(error, Exception) and (message := self._turn):
+                message.fail(error)
+
+    async def __aenter__(self) -> Self:
+        opening = asyncio.ensure_future(asyncio.to_thread(self.__enter__))
+        try:
+            return await asyncio.shield(opening)
+        except asyncio.CancelledError:
+            with suppress(WakefulError):
+                await (await opening).__aexit__(None, None, None)
+            raise
+
+    async def __aexit__(self, kind: object, error: BaseException | None, trace: object) -> None:
+        await asyncio.to_thread(self.__exit__, kind, error, trace)
+
+    @property
+    def missed(self) -> list[Missed]:
+        """What ended in the session, or came due there, since its last host left."""
+        return self._host.missed
+
+    def tools(self, shape: Shape = "anthropic") -> list[dict[str, Any]]:
+        """The cron_* tools, as that provider's API takes them."""
+        return [in_shape(tool, shape) for tool in TOOLS]
+
+    def call(self, name: str, arguments: Mapping[str, Any] | str | None = None) -> ToolResult:
+        """Carries out a model's call, and gives the JSON text for it. A bad call gives an error in that text."""
+        self._require_open()
+        return self._host.call(name, arguments, message.run if (message := self._turn) else None)
+
+    def news(self) -> list[str]:
+        """Call it as your user speaks. It gives what waited for the next turn, such as what jobs told that user."""
+        self._require_open()
+        with self._host.parts.store.write() as tx:
+            mark_told(tx, self.session, news := news_for(tx, self.session))
+        return list(news.values())
+
+    def drain(self) -> Iterator[InboxMessage]:
+        """The messages that are due now."""
+        return self.wait(0)
+
+    def wait(self, timeout: float | None = None) -> Iterator[InboxMessage]:
+        """Waits up to `timeout` seconds for a message, and then gives all that are due."""
+        deadline = None if timeout is None else time.monotonic() + timeout
+        while True:
+            waiting = self._waiting(None if deadline is None else deadline - time.monotonic())
+            try:
+                if not waiting.result():
+                    return
+            except CancelledError:
+                return
+            finally:
+                waiting.cancel()
+            if message := self._handover.take():
+                yield message
+                deadline = 0
+
+    async def __aiter__(self) -> AsyncIterator[InboxMessage]:
+        """Each message as it comes, until the inbox is closed."""
+        while await asyncio.wrap_future(self._waiting(None)):
+            if message := self._handover.take():
+                yield message
+
+    @property
+    def _turn(self) -> InboxMessage | None:
+        message = self._handover.current
+        return message if message and message._is_open else None
+
+    def _waiting(self, seconds: float | None) -> Future[bool]:
+        self._require_open()
+        engine = self._host.background.engine
+        return asyncio.run_coroutine_threadsafe(self._handover.wait(engine, self._host.parts, seconds), engine.loop)
+
+    def _require_open(self) -> None:
+        if self not in self._open_ones:
+            raise WakefulError("the inbox is not open: use it inside `with scheduler.inbox(...) as inbox:`")

@@ -1,0 +1,65 @@
+"""An agent's background command is a run, so it is timed, cancelled and reaped like any other."""
+
+from dataclasses import replace
+
+from wakeful.errors import WakefulError, quoted
+from wakeful.ledger import notices
+from wakeful.ledger.jobs import stop_runs
+from wakeful.ledger.messages import DEEPEST, leave, message
+from wakeful.ledger.rows import never_started
+from wakeful.model.actions import Command, Prompt
+from wakeful.model.definition import decode
+from wakeful.model.job import Job
+from wakeful.model.run import BACKGROUND, NOTICE, OPEN, LedgerRun, Status
+from wakeful.model.target import NOWHERE
+from wakeful.schedules import At
+from wakeful.store import Transaction
+
+MOST_AT_ONCE = 8
+
+
+def start(tx: Transaction, parent: LedgerRun, shell: str, cwd: str, timeout: float) -> LedgerRun:
+    if parent.depth >= DEEPEST:
+        raise WakefulError("too many background commands in a row have each led to the next: use bash, or stop here")
+    job = Job(_name(parent), At(tx.now, tz="UTC"), Command(shell), cwd=cwd, timeout=f"{timeout}s", deliver=NOWHERE)  # type: ignore[arg-type]
+    run = leave(tx, job, BACKGROUND, parent=parent, queue=parent.queue or "")
+    if len(tx.runs.open_of([run.job_id])[run.job_id]) > MOST_AT_ONCE:
+        raise WakefulError(f"{MOST_AT_ONCE} background commands are under way already: wait for one to end")
+    return run
+
+
+def look(tx: Transaction, asker: LedgerRun, run_id: str) -> LedgerRun:
+    """Once the agent has seen the end for itself, it need not be woken for it."""
+    run = tx.runs.get([run_id]).get(run_id)
+    if run is None or run.trigger != BACKGROUND or run.job != _name(asker):
+        raise WakefulError(f"there is no background command {quoted(run_id)}: give the id from background_run")
+    if run.status not in OPEN and asker.session:
+        needless = [n for n in tx.runs.in_session(asker.session, Status.QUEUED) if n.parent == run.id]
+        tx.runs.save_endings(never_started(needless, Status.SKIPPED, "seen", tx.now))
+    return run
+
+
+def stop(tx: Transaction, run_ids: list[str]) -> None:
+    stop_runs(tx, list(tx.runs.get(run_ids).values()), "parent_ended")
+
+
+def tell_of_the_end(tx: Transaction, run: LedgerRun) -> None:
+    """The turn that this wakes has the rights, the model and the targets of the one that began the command."""
+    parent = tx.runs.get([run.parent or ""]).get(run.parent or "")
+    if parent and parent.session:
+        origin, text = decode(parent.snapshot or ""), notices.background_ended(run)
+        assert isinstance(origin.action, Prompt)
+        prompt = Prompt(text, session=parent.session, model=origin.action.model, allow=origin.action.allow)
+        job = replace(
+            message(tx.now, parent.session, text),
+            action=prompt,
+            cwd=origin.cwd,
+            owner=origin.owner,
+            deliver=origin.deliver,
+        )
+        # One that ended with its host is not worth waking anybody for.
+        leave(tx, job, NOTICE, parent=run, deferred=run.status in (Status.INTERRUPTED, Status.CANCELLED))
+
+
+def _name(parent: LedgerRun) -> str:
+    return f"{(parent.session or parent.job)[-180:]} (background)"

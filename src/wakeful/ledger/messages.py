@@ -1,0 +1,78 @@
+"""A session's inbox is its queued runs. This leaves it those that come from no job."""
+
+from datetime import datetime, timedelta
+from hashlib import sha256
+
+from wakeful.ledger.rows import never_started, queued_run
+from wakeful.model.actions import Prompt
+from wakeful.model.job import Job
+from wakeful.model.output import clipped
+from wakeful.model.record import DEFAULT_QUEUE, STAND_IN, JobRecord, JobState, define
+from wakeful.model.run import MESSAGES, LedgerRun, Status
+from wakeful.rules.overlap import MOST_WAITING
+from wakeful.schedules import At
+from wakeful.schedules.zones import local_zone
+from wakeful.store import Transaction
+
+# How long something waits for a session's next turn before it takes its own.
+LONGEST_DEFERRAL = timedelta(hours=1)
+# So many runs in a row may each cause the next.
+DEEPEST = 8
+LONGEST_MESSAGE = 32_000
+# The options of a job that mean something for one message.
+MESSAGE_OPTIONS = ("wake", "deliver", "model", "allow", "timeout")
+
+
+def message(now: datetime, key: str, text: str) -> Job:
+    """A message has a job's form, so that it has a job's options."""
+    return Job(key[-200:], At(now, tz=local_zone()), Prompt(text, session=key))
+
+
+def tell(tx: Transaction, key: str, trigger: str, text: str, parent: LedgerRun | None = None) -> LedgerRun:
+    """It comes with the session's next turn."""
+    return leave(tx, message(tx.now, key, clipped(text, LONGEST_MESSAGE)), trigger, parent=parent, deferred=True)
+
+
+def leave(
+    tx: Transaction,
+    job: Job,
+    trigger: str,
+    *,
+    parent: LedgerRun | None = None,
+    deferred: bool = False,
+    queue: str = DEFAULT_QUEUE,
+) -> LedgerRun:
+    """Queues one run of a job that is not stored."""
+    record = _stand_in(tx, job)
+    not_before = tx.now + LONGEST_DEFERRAL if deferred else tx.now
+    run = queued_run(record, trigger, tx.now, not_before, queue=queue, deferred=deferred)
+    run.exclusive = False
+    run.parent, run.depth = (parent.id, parent.depth + 1) if parent else (None, 0)
+    if run.session:
+        tx.sessions.lock(run.session, tx.now)
+        if deferred:
+            dropped = deferred_messages(tx, run.session)[: 1 - MOST_WAITING]
+            tx.runs.save_endings(never_started(dropped, Status.SKIPPED, "superseded", tx.now))
+    tx.runs.insert([run])
+    return run
+
+
+def deferred_messages(tx: Transaction, key: str) -> list[LedgerRun]:
+    return [run for run in tx.runs.in_session(key, Status.QUEUED) if run.deferred and run.trigger in MESSAGES]
+
+
+def _stand_in(tx: Transaction, job: Job) -> JobRecord:
+    """Every run has a job's row to lock. These share one by name, which is in no list since it counts as removed."""
+    record = JobRecord(
+        id=sha256(job.name.encode()).hexdigest()[:12],
+        name=job.name,
+        state=JobState.REMOVED,
+        reason=STAND_IN,
+        created_at=tx.now,
+        _cursor=tx.now,
+        _state_since=tx.now,
+    )
+    define(record, job)
+    if not tx.jobs.lock([record.id]):
+        tx.jobs.insert([record])
+    return record

@@ -1,0 +1,75 @@
+"""What a claim reads for an agent's turn, and what a finish keeps of it."""
+
+from collections.abc import Collection
+from contextlib import suppress
+
+from wakeful.errors import InvalidInput
+from wakeful.ledger.messages import LONGEST_MESSAGE, deferred_messages
+from wakeful.model.actions import Prompt
+from wakeful.model.definition import decode
+from wakeful.model.output import clipped
+from wakeful.model.run import MESSAGES, LedgerRun, Report, Status
+from wakeful.model.session import Brief, Turn
+from wakeful.model.settings import SessionSettings
+from wakeful.rules.history import fitted, tokens_in, too_old
+from wakeful.rules.sending import is_silence
+from wakeful.store import Transaction
+
+# Silent answers are not remembered, so more than the wanted number are looked at.
+LOOK_BACK = 500
+SHORTEST_NEWS = 400
+
+
+def prompt_of(definition: str | None) -> Prompt | None:
+    with suppress(InvalidInput):
+        if isinstance(action := decode(definition or "").action, Prompt):
+            return action
+    return None
+
+
+def brief_for(tx: Transaction, run: LedgerRun) -> Brief:
+    prompt = prompt_of(run.snapshot)
+    answers = tx.runs.answers(run.job_id, LOOK_BACK) if prompt and prompt.remember else []
+    remembered = [answer for answer in answers if not is_silence(answer[1])][: prompt.remember if prompt else 0][::-1]
+    if not run.session:
+        return Brief(remembered=remembered)
+    resume = tx.sessions.lock(run.session, tx.now)._resume
+    return Brief(tx.sessions.history(run.session), resume, news_for(tx, run.session), remembered)
+
+
+def news_for(tx: Transaction, key: str) -> dict[str, str]:
+    """A turn is coming. Messages that waited for one come with it, and jobs' prompts get their own after it."""
+    deferred = [run for run in tx.runs.in_session(key, Status.QUEUED) if run.deferred]
+    released = [run for run in deferred if run.trigger not in MESSAGES]
+    for run in released:
+        run.deferred, run.not_before = False, run.not_before and min(run.not_before, tx.now)
+    tx.runs.undefer(released)
+    news = {run.id: prompt.text for run in deferred if run.trigger in MESSAGES and (prompt := prompt_of(run.snapshot))}
+    return {id: clipped(text, max(SHORTEST_NEWS, LONGEST_MESSAGE // len(news))) for id, text in news.items()}
+
+
+def mark_told(tx: Transaction, key: str, news: Collection[str]) -> None:
+    told = [run for run in deferred_messages(tx, key) if run.id in news]
+    for run in told:
+        run.status, run.reason, run.started_at, run.finished_at = Status.OK, "joined", tx.now, tx.now
+    tx.runs.save_endings(told)
+
+
+def keep_turn(tx: Transaction, key: str, report: Report, settings: SessionSettings) -> None:
+    """Until the agent has begun to answer nothing is kept, so a retry repeats nothing and the news waits on."""
+    run, progress = report.run, report.progress
+    if not (progress.lines or progress.resume or (report.outcome and report.outcome.status == Status.OK)):
+        return
+    session = tx.sessions.lock(key, tx.now)
+    session.active_at, session._resume = tx.now, progress.resume or session._resume
+    tx.sessions.save(session)
+    if run.brief and run.brief.news:
+        mark_told(tx, key, run.brief.news)
+    if progress.lines:
+        lines = fitted(progress.lines, settings.max_tokens)
+        tx.sessions.save_turn(
+            Turn(run_id=run.id, session=key, at=run.started_at or tx.now, tokens=tokens_in(lines), lines=lines)
+        )
+        sizes = tx.sessions.sizes(key)
+        if count := too_old([tokens for _, tokens in sizes], settings.max_tokens):
+            tx.sessions.drop_turns(key, [run_id for run_id, _ in sizes[:count]])

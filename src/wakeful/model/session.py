@@ -1,0 +1,76 @@
+"""A session: a conversation that lasts, and what is kept of it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any, Literal, NotRequired, TypedDict
+
+from wakeful.schedules.moments import iso
+
+
+class ToolCall(TypedDict):
+    id: str
+    name: str
+    arguments: dict[str, Any]
+
+
+class Line(TypedDict):
+    """One message of a conversation, in a form that no provider or library owns."""
+
+    role: Literal["user", "assistant", "tool"]
+    text: str
+    calls: NotRequired[list[ToolCall]]
+    # Of a tool's result, the id of the call that it answers.
+    call: NotRequired[str]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Turn:
+    """A user message and all that the agent did about it. History is kept and dropped by whole turns."""
+
+    run_id: str
+    session: str
+    at: datetime
+    tokens: int
+    lines: Sequence[Line]
+
+    def to_json(self) -> dict[str, Any]:
+        return {"run_id": self.run_id, "at": iso(self.at), "tokens": self.tokens, "messages": list(self.lines)}
+
+
+@dataclass(slots=True, kw_only=True)
+class Session:
+    key: str
+    created_at: datetime
+    active_at: datetime
+    # An outside agent has hosted it, so its messages wait for that agent.
+    outside: bool = False
+    # The process that is attached to it, and the run that has its turn.
+    host: str | None = None
+    running: str | None = None
+    waiting: int = 0
+    turns: int = 0
+    tokens: int = 0
+
+    # When its last host left.
+    _left_at: datetime | None = field(default=None, repr=False)
+    # What an agent that keeps its own history needs to go on with it.
+    _resume: Mapping[str, Any] | None = field(default=None, repr=False)
+
+    def to_json(self) -> dict[str, Any]:
+        data = {
+            name: getattr(self, name) for name in ("key", "outside", "host", "running", "waiting", "turns", "tokens")
+        }
+        return data | {"created_at": iso(self.created_at), "active_at": iso(self.active_at)}
+
+
+@dataclass(frozen=True, slots=True)
+class Brief:
+    """What the ledger knows that a run needs, as read when the run was claimed."""
+
+    history: Sequence[Turn] = ()
+    resume: Mapping[str, Any] | None = None
+    # The messages that waited for a turn and come with this one, by the ids of their runs.
+    news: Mapping[str, str] = field(default_factory=dict)
+    # The job's last answers with their times, oldest first.
+    remembered: Sequence[tuple[datetime, str]] = ()

@@ -1,0 +1,88 @@
+"""Whether an agent may make a tool call."""
+
+import re
+import shlex
+from collections.abc import Iterable, Iterator
+from fnmatch import fnmatchcase
+from typing import Literal
+
+from wakeful.model.permissions import Rule, parse_rule
+
+Verdict = Literal["allow", "deny", "ask"]
+
+# A rule for either of a pair holds for both, since each can do the other's work.
+_SAME_RIGHT = {"background_run": "bash", "edit_file": "write_file"}
+_FREE = ("read_file",)
+_HARMLESS_REDIRECT = r"(?<![^\s])(?:2>&1|[12]?>\s?/dev/null)(?![^\s;&|])"
+# A command line is understood only if it is made of these alone: words, quotes with no expansion, and separators.
+_PIECE = re.compile(
+    rf"""(?P<drop>{_HARMLESS_REDIRECT})|(?P<separator>[;&|\n]+)|'[^']*'|"[^"$`\\]*"|\\[^\n]|[^'"$`\\<>(){{}}#;&|\n]"""
+)
+# What only starts another command, with its options, and the shell's own words.
+_WRAPPER = re.compile(
+    r"(\S*/)?(sudo|env|command|exec|eval|nohup|nice|time|timeout|xargs|setsid|busybox|(ba|da|z)?sh)"
+    r"|if|then|else|elif|do|while|until|!|-\S*|\w+=\S*|[\d.]+\w?"
+)
+
+
+def decide(tool: str, subject: str, allow: Iterable[str], deny: Iterable[str]) -> Verdict:
+    """`subject` is the command, or the path from the workspace. A denial outranks all else."""
+    allowing, denying = _patterns(tool, allow), _patterns(tool, deny)
+    if tool == "edit_file":
+        denying += _patterns("read_file", deny)
+    is_shell = _SAME_RIGHT.get(tool, tool) == "bash"
+    suspects = list(_anything_like_a_command(subject)) if is_shell and denying else [subject]
+    if None in denying or any(_matches(suspect, pattern) for suspect in suspects for pattern in denying):
+        return "deny"
+    if None in allowing or tool in _FREE:
+        return "allow"
+    needed = simple_commands(subject) if is_shell else [subject]
+    return "allow" if needed and all(any(_matches(n, pattern) for pattern in allowing) for n in needed) else "ask"
+
+
+def is_denied(tool: str, deny: Iterable[str]) -> bool:
+    """Whatever its arguments."""
+    return None in _patterns(tool, deny)
+
+
+def simple_commands(line: str) -> list[str] | None:
+    """None where it has a substitution, a redirection or anything else whose effect its words do not show."""
+    commands, position = [""], 0
+    while position < len(line):
+        piece = _PIECE.match(line, position)
+        if piece is None:
+            return None
+        if piece["separator"]:
+            commands.append("")
+        elif not piece["drop"]:
+            commands[-1] += piece[0]
+        position = piece.end()
+    return [" ".join(words) for command in commands if (words := shlex.split(command))]
+
+
+def _patterns(tool: str, rules: Iterable[str]) -> list[str | None]:
+    def covers(rule: Rule) -> bool:
+        if rule.tool == "background_run":
+            return tool == rule.tool
+        # A server's name stands for all its tools.
+        names = (_SAME_RIGHT.get(rule.tool, rule.tool), f"{rule.tool}__*")
+        return any(fnmatchcase(name, pattern) for name in (tool, _SAME_RIGHT.get(tool, tool)) for pattern in names)
+
+    return [rule.pattern for rule in map(parse_rule, rules) if covers(rule)]
+
+
+def _matches(text: str, pattern: str | None) -> bool:
+    """Only `*` is special. `git log *` takes in a bare `git log` too."""
+    plain = re.sub(r"[?[]", r"[\g<0>]", re.sub(r"""['"]|^\./""", "", pattern or ""))
+    return fnmatchcase(text, plain) or fnmatchcase(text, plain.removesuffix(" *"))
+
+
+def _anything_like_a_command(line: str) -> Iterator[str]:
+    for part in re.split(r"[;&|\n(){}`]", re.sub(r"""\\\n|['"\\]""", "", line)):
+        words, first = part.split(), 0
+        yield " ".join(words)
+        while first < len(words) and _WRAPPER.fullmatch(words[first]):
+            first += 1
+        if first < len(words):
+            yield " ".join(words[first:])
+            yield " ".join([words[first].rpartition("/")[2], *words[first + 1 :]])

@@ -1,0 +1,46 @@
+"""What comes before and around a run's action, whatever its kind."""
+
+import os
+import re
+from dataclasses import replace
+
+from wakeful.model.actions import Prompt
+from wakeful.model.context import RunContext, RunFailed, Runner, RunSkipped
+from wakeful.model.fields import LONGEST_TEXT
+from wakeful.model.job import Job
+from wakeful.rules.sending import is_silence
+from wakeful.system.clock import Clock
+from wakeful.workspace.folders import workspace_of
+
+# Headings, rules, bare bullets and boxes that are ticked or have nothing after them.
+_NO_TASK = re.compile(r"#+(\s.*)?|[-*_=\s]*|[-*+]\s*\[\s?\]|[-*+]\s*\[[xX]\].*")
+
+
+async def in_stages(runner: Runner, job: Job, context: RunContext, clock: Clock) -> str | None:
+    if isinstance(job.action, Prompt) and job.action.checklist:
+        _read_checklist(job, job.action.checklist, context)
+    if job.worktree:
+        from wakeful.workspace.worktree import worktree
+
+        folder = workspace_of(job, context._settings) if isinstance(job.action, Prompt) else job.cwd
+        async with worktree(str(folder or "."), context, clock) as inner:
+            answer = await runner.run(replace(job, cwd=inner), context)
+    else:
+        answer = await runner.run(job, context)
+    # A job's end must not pass in silence.
+    return context._summary if context._summary and is_silence(answer or "") else answer
+
+
+def _read_checklist(job: Job, name: str, context: RunContext) -> None:
+    path = workspace_of(job, context._settings) / os.path.expanduser(name)  # noqa: PTH111 (Path's raises for an unknown user)
+    try:
+        text = path.read_text(encoding="utf-8-sig") if path.is_file() and path.stat().st_size <= LONGEST_TEXT else None
+    except (OSError, UnicodeDecodeError):
+        text = None
+    if text is None and path.exists():
+        raise RunFailed(f"the checklist {path} cannot be read: save it as UTF-8, under 256 KiB", reason="preflight")
+    lines = re.sub(r"(?s)<!--.*?(-->|$)", "", text or "").splitlines()
+    if not all(_NO_TASK.fullmatch(line.strip()) for line in lines):
+        context._checklist = text
+    elif not context._brief.news:
+        raise RunSkipped("idle")

@@ -1,0 +1,134 @@
+"""The days and hours in which a schedule's occurrences count."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from datetime import UTC, date, datetime, time, timedelta
+from functools import lru_cache
+from typing import Any
+from zoneinfo import ZoneInfo
+
+from wakeful.errors import InvalidInput, did_you_mean, quoted
+from wakeful.schedules.moments import LAST
+from wakeful.schedules.zones import from_wall_clock
+
+DAY = timedelta(days=1)
+MOST_DATES = 1000
+# No calendar is searched further than this for a day that is open.
+HORIZON = DAY * 366 * 12
+
+
+@dataclass(frozen=True, slots=True)
+class Calendar:
+    """Its parts are in the forms that the `read_` functions give. A day is that of the occurrence, in `zone`."""
+
+    zone: ZoneInfo
+    between: str | None
+    skip_dates: Sequence[str]
+    skip_holidays: str | None
+    workdays: str | None
+
+    def closed_because(self, moment: datetime) -> str | None:
+        local = moment.astimezone(self.zone)
+        return self._day_off(local.date()) if self.is_in_hours(moment) else f"it is outside {self.between}"
+
+    def is_in_hours(self, moment: datetime) -> bool:
+        return any(start <= moment < end for start, end in self._hours_of(moment.astimezone(self.zone).date()))
+
+    def openings(self, moment: datetime) -> Iterator[tuple[datetime, datetime]]:
+        """Each stretch of open time that ends after `moment`, as its start and its end. None spans midnight."""
+        first = moment.astimezone(self.zone).date()
+        for day in (first + DAY * n for n in range(min(HORIZON, LAST - moment).days + 1)):
+            if not self._day_off(day):
+                yield from ((start, end) for start, end in self._hours_of(day) if end > moment)
+
+    def describe(self) -> str:
+        parts = [
+            self.between and f"between {self.between.replace('-', ' and ')}",
+            self.workdays and f"on working days in {self.workdays}",
+            self.skip_holidays and f"except on holidays in {self.skip_holidays}",
+            self.skip_dates and f"except on {', '.join(self.skip_dates[:3])}{' and more' * (len(self.skip_dates) > 3)}",
+        ]
+        return ", ".join(part for part in parts if isinstance(part, str) and part)
+
+    def _day_off(self, day: date) -> str | None:
+        text = day.isoformat()
+        if any(entry[:10] <= text <= entry[-10:] for entry in self.skip_dates):
+            return f"{text} is one of its dates to skip"
+        for place in filter(None, (self.skip_holidays, self.workdays)):
+            is_off = not _holidays(place).is_working_day(day) if place == self.workdays else False
+            holiday = _holidays(place).get(day)
+            if is_off or (holiday and place == self.skip_holidays):
+                return f"{text} is {holiday or 'not a working day'} in {place}"
+        return None
+
+    def _hours_of(self, day: date) -> list[tuple[datetime, datetime]]:
+        def at(clock: str) -> datetime:
+            wall = (
+                datetime.combine(day + DAY, time())
+                if clock == "24:00"
+                else datetime.combine(day, time.fromisoformat(clock))
+            )
+            return from_wall_clock(wall, self.zone).astimezone(UTC)
+
+        start, end = (self.between or "00:00-24:00").split("-")
+        spans = [(start, end)] if start < end else [("00:00", end), (start, "24:00")]
+        return [(at(first), at(last)) for first, last in spans if first != last]
+
+
+def read_hours(text: str) -> str:
+    found = re.fullmatch(
+        r"\s*([0-9]{1,2})(?::([0-9]{2}))?\s*[-\u2013]\s*([0-9]{1,2})(?::([0-9]{2}))?\s*", str(text)[:100]
+    )
+    clocks = [f"{int(found[n]):02}:{found[n + 1] or '00'}" for n in (1, 3)] if found else []
+    # "9-5" is far more likely meant as office hours than as a night.
+    vague = found and not (found[2] or found[4]) and clocks[1] < clocks[0] <= "12:00"
+    if not clocks or vague or clocks[0] >= "24:00" or clocks[1] > "24:00" or any(clock[3] > "5" for clock in clocks):
+        raise InvalidInput(f"{quoted(text)} is not a span of the day: write it like 09:00-18:00, on a 24-hour clock")
+    if clocks[0] == clocks[1]:
+        raise InvalidInput(f"{quoted(text)} ends as it begins: give two different times")
+    return "-".join(clocks)
+
+
+def read_dates(given: Any) -> tuple[str, ...]:
+    """Each is a day, or FIRST..LAST. One text may hold several, with commas between."""
+    listed = given if isinstance(given, list | tuple) else [given]
+    entries = [entry.strip() for item in listed for entry in str(item).split(",") if entry.strip()]
+    if len(entries) > MOST_DATES:
+        raise InvalidInput(
+            f"has {len(entries)} dates, but the limit is {MOST_DATES}: use spans such as 2030-07-01..2030-07-14"
+        )
+    dates = set()
+    for entry in entries:
+        try:
+            days = [date.fromisoformat(part.strip()).isoformat() for part in entry.split("..", 1)]
+        except ValueError:
+            raise InvalidInput(f"{quoted(entry)} is not a date: write 2030-12-24, or 2030-07-01..2030-07-14") from None
+        if days[0] > days[-1]:
+            raise InvalidInput(f"{quoted(entry)} ends before it begins: swap the two")
+        dates.add("..".join(days))
+    return tuple(sorted(dates))
+
+
+def read_place(text: str) -> str:
+    country, _, region = str(text).strip()[:100].partition("-")
+    found = _holidays(f"{country.upper()}-{region}" if region else country.upper())
+    return f"{found.country}-{found.subdiv}" if found.subdiv else str(found.country)
+
+
+@lru_cache(maxsize=256)
+def _holidays(place: str) -> Any:
+    import holidays
+
+    country, _, region = place.partition("-")
+    try:
+        regions = holidays.country_holidays(country if country.isalpha() and len(country) <= 3 else "?").subdivisions
+    except NotImplementedError:
+        raise InvalidInput(
+            f"no holidays are known for {quoted(country)}: give a country's code, such as US or DE-BY"
+        ) from None
+    subdivision = next((name for name in regions if name.casefold() == region.casefold()), None)
+    if region and not subdivision:
+        known = f" It has {', '.join(regions)}." if regions else " Leave the region out."
+        raise InvalidInput(f"{country} has no region {quoted(region)}.{did_you_mean(region, regions) or known}")
+    return holidays.country_holidays(country, subdiv=subdivision, language="en_US")

@@ -1,0 +1,71 @@
+from collections.abc import Collection
+from datetime import datetime
+
+from sqlalchemy import exists, func, select
+
+from wakeful.model.session import Session, Turn
+from wakeful.store.records import Mapper
+from wakeful.store.tables import NOT_REMOVED, generations, jobs, runs, sessions, turns
+from wakeful.store.topics import Queries, Topic
+
+_MAPPER = Mapper(Session, sessions)
+_TURNS = Mapper(Turn, turns)
+
+
+class Sessions(Queries):
+    def get(self, key: str) -> Session | None:
+        return next(iter(_MAPPER.records(self._execute(sessions.select().where(sessions.c.key == key)))), None)
+
+    def lock(self, key: str, now: datetime) -> Session:
+        """Makes it if it is new."""
+        query = sessions.select().where(sessions.c.key == key).with_for_update()
+        for session in _MAPPER.records(self._execute(query)):
+            return session
+        session = Session(key=key, created_at=now, active_at=now)
+        self._execute(sessions.insert(), _MAPPER.values(session))
+        return session
+
+    def save(self, session: Session) -> None:
+        self._execute(sessions.update().where(sessions.c.key == session.key).values(_MAPPER.values(session)))
+        self._changed.add(Topic.RUNS)
+
+    def all(self) -> list[Session]:
+        return _MAPPER.records(self._execute(sessions.select().order_by(sessions.c.active_at.desc(), sessions.c.key)))
+
+    def history(self, key: str) -> list[Turn]:
+        query = select(*_TURNS.columns).where(turns.c.session == key).order_by(turns.c.seq)
+        return _TURNS.records(self._execute(query))
+
+    def sizes(self, key: str) -> list[tuple[str, int]]:
+        """Each turn's run and tokens, oldest first."""
+        query = select(turns.c.run_id, turns.c.tokens).where(turns.c.session == key).order_by(turns.c.seq)
+        return [(run_id, tokens) for run_id, tokens in self._execute(query)]
+
+    def totals(self) -> dict[str, tuple[int, int]]:
+        """Each session's turns and tokens."""
+        query = select(turns.c.session, func.count(), func.sum(turns.c.tokens)).group_by(turns.c.session)
+        return {key: (count, int(tokens)) for key, count, tokens in self._execute(query)}
+
+    def save_turn(self, turn: Turn) -> None:
+        same = turns.update().where(turns.c.session == turn.session, turns.c.run_id == turn.run_id)
+        if not self._execute(same.values(_TURNS.values(turn))).rowcount:
+            self._execute(turns.insert(), _TURNS.values(turn))
+
+    def drop_turns(self, key: str, run_ids: Collection[str] | None = None) -> None:
+        which = [] if run_ids is None else [turns.c.run_id.in_(run_ids)]
+        self._execute(turns.delete().where(turns.c.session == key, *which))
+
+    def delete_forgotten(self, before: datetime, limit: int) -> int:
+        """Those that have long been idle, and that no job, run or host refers to. A main session stays."""
+        key = sessions.c.key
+        idle = select(key).where(
+            sessions.c.active_at < before,
+            ~key.endswith(":main"),
+            ~exists().where(jobs.c.session == key, NOT_REMOVED),
+            ~exists().where(runs.c.session == key),
+            ~exists().where(generations.c.session == key),
+        )
+        keys = list(self._execute(idle.limit(limit)).scalars())
+        self._execute(turns.delete().where(turns.c.session.in_(keys)))
+        self._execute(sessions.delete().where(key.in_(keys)))
+        return len(keys)

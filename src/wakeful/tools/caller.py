@@ -1,0 +1,89 @@
+"""Who calls a tool, and so what the call may see and do."""
+
+from dataclasses import dataclass
+from zoneinfo import ZoneInfo
+
+from wakeful.errors import InvalidInput, NotFound, WakefulError, quoted
+from wakeful.model.actions import ISOLATED, Prompt
+from wakeful.model.context import RunContext
+from wakeful.model.job import Job
+from wakeful.model.record import JobRecord
+from wakeful.model.run import CHAT, WAKE
+from wakeful.model.session_keys import CURRENT, agent_name, agent_of, is_main, name_of, session_key
+from wakeful.model.settings import DEFAULT_AGENT, Settings
+from wakeful.rules.permissions import decide
+from wakeful.schedules.zones import find_zone
+from wakeful.store import Transaction
+
+# What a run that nobody asked for just now may not do by default, since its jobs could then multiply.
+_SCHEDULING = ("cron_create", "cron_update", "cron_run")
+
+
+@dataclass(frozen=True)
+class Caller:
+    settings: Settings
+    # The conversation's own agent, model, folder, rules and zone, which the jobs that it makes take over.
+    origin: Job
+    # The queue of the live process that hosts the conversation.
+    host: str | None
+    # The run whose turn it is.
+    context: RunContext | None
+
+    @property
+    def prompt(self) -> Prompt:
+        assert isinstance(self.origin.action, Prompt)
+        return self.origin.action
+
+    @property
+    def session(self) -> str | None:
+        return None if self.prompt.session == ISOLATED else self.prompt.session
+
+    @property
+    def key(self) -> str:
+        """What its jobs are marked with. An isolated run counts as its job."""
+        return self.session or f"job:{self.context.job_id if self.context else ''}"
+
+    @property
+    def zone(self) -> ZoneInfo:
+        return find_zone(self.origin.schedule.tz)
+
+    def full_name(self, name: str) -> str:
+        """Names are unique in the store, and one conversation must not take another's."""
+        if not self.session:
+            return f"{self.origin.name[:100]}/{name}"
+        agent = agent_of(self.session)
+        return f"{'' if agent == DEFAULT_AGENT else agent + ':'}{name_of(self.session)}/{name}"
+
+    def permit(self, tool: str) -> None:
+        profile = self.settings.agent(agent_name(self.prompt))
+        verdict = decide(tool, "", [*profile.allow, *self.prompt.allow], profile.deny)
+        unasked = self.context is not None and self.context._run.trigger not in (CHAT, WAKE)
+        if verdict == "deny" or (verdict == "ask" and unasked and tool in _SCHEDULING):
+            if self.context:
+                self.context._refused(tool)
+            why = "a rule denies it" if verdict == "deny" else "a scheduled run may not schedule more: just do the task"
+            raise WakefulError(f"refused, since {why}")
+
+    def target_session(self, spelling: str) -> str:
+        """A main session is its agent's owner's, and may reach that agent's others. The rest keep to themselves."""
+        if spelling == ISOLATED or (spelling == CURRENT and not self.session):
+            return ISOLATED
+        key = session_key(spelling, self.settings, agent_name(self.prompt), current=self.session)
+        if key != self.session and not is_main(self.session):
+            raise InvalidInput(f"this conversation may not schedule into {quoted(spelling)}: use current or isolated")
+        if ":" not in spelling and key != self.session:
+            raise InvalidInput(f"session is {quoted(spelling)}: write current, isolated or session:NAME")
+        return key
+
+    def find(self, tx: Transaction, task: str, *, to_change: bool) -> JobRecord:
+        task = task.strip()
+        own = [record for record in tx.jobs.of_session(self.key) if not record.error]
+        found = [record for record in own if record.name in (task, self.full_name(task))]
+        found = found or [record for record in own if len(task) >= 4 and record.id.startswith(task)]
+        if len(found) != 1:
+            raise NotFound(f"this conversation has no task {quoted(task)}: cron_list gives the ids")
+        if to_change and found[0].made_by != self.key:
+            raise WakefulError(
+                f"the task {quoted(task)} was not made in this conversation, so only the user can change it"
+            )
+        return tx.jobs.lock([found[0].id])[found[0].id] if to_change else found[0]

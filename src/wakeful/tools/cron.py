@@ -1,0 +1,266 @@
+"""Carries out the cron_* tools."""
+
+import json
+from collections.abc import Callable, Mapping
+from datetime import datetime
+from hashlib import sha256
+from typing import Any
+
+from wakeful.errors import InvalidInput, JobExists, NotFound, WakefulError, did_you_mean, quoted
+from wakeful.ledger import jobs, runs
+from wakeful.model.actions import ISOLATED, Prompt
+from wakeful.model.job import Job, describe
+from wakeful.model.output import clipped, storable
+from wakeful.model.record import DEFAULT_QUEUE, PRIVATE, JobRecord, JobState, coming_times
+from wakeful.model.run import MESSAGES
+from wakeful.model.session_keys import agent_name
+from wakeful.model.target import NOWHERE, SESSION
+from wakeful.model.tool import ToolResult
+from wakeful.schedules import At, Cron, Every
+from wakeful.schedules.durations import format_duration, roughly
+from wakeful.schedules.zones import find_zone
+from wakeful.store import Store, Transaction
+from wakeful.system.machine import Machine
+from wakeful.tools import schemas
+from wakeful.tools.caller import Caller
+from wakeful.tools.timing import plan_timing
+
+Reply = dict[str, Any]
+
+LONGEST_PROMPT_SHOWN = 500
+LONGEST_ANSWER_SHOWN = 4000
+
+
+def call_tool(
+    store: Store, machine: Machine, caller: Caller, name: str, given: Mapping[str, Any] | str | None
+) -> ToolResult:
+    """The result is JSON. Each call is one transaction, so the limits hold however many call at once."""
+    known = {tool.tool: tool for tool in schemas.TOOLS}
+    try:
+        if name not in known:
+            raise NotFound(f"there is no tool {quoted(name)}.{did_you_mean(name, known)}")
+        caller.permit(name)
+        arguments = known[name].read(given)
+        with store.read() if isinstance(arguments, schemas.List | schemas.Runs) else store.write() as tx:
+            work: Callable[[Any], Reply] = getattr(_Call(tx, machine, caller), name)
+            reply = {"now": _local(tx.now, caller.zone.key), **work(arguments)}
+    except WakefulError as error:
+        example = (
+            {"valid_call": known[name].valid_call()}
+            if name in known and isinstance(error, InvalidInput | NotFound)
+            else {}
+        )
+        return ToolResult.error(json.dumps({"error": str(error), **example}, ensure_ascii=False))
+    return ToolResult(json.dumps(reply, ensure_ascii=False))
+
+
+class _Call:
+    def __init__(self, tx: Transaction, machine: Machine, caller: Caller) -> None:
+        self._tx, self._machine, self._caller = tx, machine, caller
+
+    def cron_create(self, call: schemas.Create) -> Reply:
+        tx, caller, origin = self._tx, self._caller, self._caller.origin
+        session = caller.target_session(call.session)
+        queue = caller.host if caller.host and not call.durable else DEFAULT_QUEUE
+        seed = caller.key + call.model_dump_json(exclude={"durable"})
+        timing = plan_timing(
+            call,
+            call.tz or origin.schedule.tz,
+            recurring=call.recurring,
+            seed=seed,
+            now=tx.now,
+            limits=caller.settings.tools,
+        )
+        # An answer in another conversation would otherwise reach nobody.
+        back = [SESSION + caller.session] if caller.session and session != caller.session else origin.deliver
+        job = Job(
+            caller.full_name(call.name or f"task-{sha256(seed.encode()).hexdigest()[:8]}"),
+            timing.schedule,
+            Prompt(
+                call.prompt,
+                agent=agent_name(caller.prompt),
+                model=caller.prompt.model,
+                session=session,
+                allow=caller.prompt.allow,
+            ),
+            owner=origin.owner,
+            cwd=origin.cwd,
+            worktree=origin.worktree,
+            delay=timing.delay,
+            until=timing.until,
+            deliver=self._channel(call.deliver) or back,
+        )
+        if (record := self._twin(job, queue, call)) is not None:
+            return self._task(record) | {"notes": ["This task was there already, and is unchanged."]}
+        self._check_room()
+        (record,) = jobs.add(tx, [job], tx.now, queue, self._machine, overwrite=True)
+        record.made_by = caller.key
+        tx.jobs.save([record])
+        return self._task(record) | {"notes": [*timing.notes, self._where(record), self._lifetime(record, call)]}
+
+    def cron_list(self, call: schemas.List) -> Reply:
+        return {"tasks": [self._task(record, times=1) for record in self._current()]}
+
+    def cron_delete(self, call: schemas.Delete) -> Reply:
+        record = self._caller.find(self._tx, call.task_id, to_change=True)
+        context = self._caller.context
+        if context and context.job_id == record.id:
+            # To remove it would cancel this very turn.
+            jobs.end_early(self._tx, record)
+        else:
+            jobs.remove(self._tx, record)
+        return {"deleted": record.id}
+
+    def cron_update(self, call: schemas.Update) -> Reply:
+        tx, record = self._tx, self._caller.find(self._tx, call.task_id, to_change=True)
+        changes: dict[str, Any] = {"text": call.prompt} if call.prompt else {}
+        changes |= {"deliver": self._channel(call.deliver)} if call.deliver else {}
+        notes, old = [], record.schedule
+        if call.model_fields_set & schemas.When.model_fields.keys():
+            when = call if call.cron or call.every or call.at else call.model_copy(update=_as_given(old))
+            timing = plan_timing(
+                when, call.tz or old.tz, recurring=True, seed=record.id, now=tx.now, limits=self._caller.settings.tools
+            )
+            changes |= {"schedule": timing.schedule, "delay": timing.delay, "until": timing.until}
+            notes = timing.notes
+        if not changes and call.enabled is None:
+            raise InvalidInput("there is nothing to change: give a schedule, prompt, enabled or deliver")
+        if record.state == JobState.ENDED and "schedule" in changes:
+            self._check_room()
+        if changes:
+            jobs.edit(tx, record, changes, self._machine)
+        if call.enabled is not None:
+            (jobs.resume if call.enabled else jobs.pause)(tx, [jobs.not_over(tx, record)])
+        return self._task(record) | {"notes": notes}
+
+    def cron_run(self, call: schemas.RunNow) -> Reply:
+        record = self._caller.find(self._tx, call.task_id, to_change=True)
+        # One waiting run will do, however often it is asked for.
+        waiting = [run for run in self._tx.runs.open_of([record.id])[record.id] if run.started_at is None]
+        run = waiting[0] if waiting else runs.run_now(self._tx, record, self._machine)
+        return {"id": record.id, "run": run.id, "status": str(run.status), "reason": run.reason}
+
+    def cron_runs(self, call: schemas.Runs) -> Reply:
+        record = self._caller.find(self._tx, call.task_id, to_change=False)
+        shown = [
+            {
+                "scheduled_for": _local(run.scheduled_for, record.schedule.tz),
+                "status": str(run.status),
+                "reason": run.reason,
+                "count": run.count,
+                "answer": run.output and clipped(run.output, LONGEST_ANSWER_SHOWN),
+                "error": run.error and clipped(run.error, LONGEST_ANSWER_SHOWN),
+            }
+            for run in self._tx.runs.newest(record.id, call.limit)
+        ]
+        return {"id": record.id, "runs": shown}
+
+    def cron_done(self, call: schemas.Done) -> Reply:
+        tx, context = self._tx, self._caller.context
+        woken_by = context if context and context._run.trigger not in MESSAGES else None
+        if woken_by and call.task_id in (None, woken_by.job_id, woken_by.job):
+            record = tx.jobs.lock([woken_by.job_id])[woken_by.job_id]
+            if self._caller.prompt.checklist:
+                raise WakefulError("a heartbeat is never done: answer HEARTBEAT_OK if nothing needs attention")
+            woken_by._summary = storable(call.summary)
+        elif call.task_id:
+            record = self._caller.find(tx, call.task_id, to_change=True)
+        else:
+            raise InvalidInput("no scheduled task woke you: give a task_id, or use cron_delete")
+        if record.state != JobState.REMOVED:
+            jobs.end_early(tx, record)
+        return {"ended": record.id, "notes": ["It will not fire again. Now tell the user how it ended."]}
+
+    def _current(self) -> list[JobRecord]:
+        own = [record for record in self._tx.jobs.of_session(self._caller.key) if not record.error]
+        ended = [record.id for record in own if record.state == JobState.ENDED]
+        waiting = {id for id, open in self._tx.runs.open_of(ended).items() if any(not run.started_at for run in open)}
+        return [record for record in own if record.state != JobState.ENDED or record.id in waiting]
+
+    def _check_room(self) -> None:
+        most = self._caller.settings.tools.max_jobs
+        if sum(record.made_by == self._caller.key for record in self._current()) >= most:
+            raise WakefulError(f"this conversation has {most} tasks, which is the limit: delete one first")
+
+    def _twin(self, job: Job, queue: str, call: schemas.Create) -> JobRecord | None:
+        """The same task, made before. One by that name which has ended makes way."""
+        for record in self._tx.jobs.lock_named([job.name]).values():
+            own = record.made_by == self._caller.key and not record.error
+            if own and record.state == JobState.ENDED and not self._tx.runs.open_of([record.id]):
+                jobs.remove(self._tx, record)
+                return None
+            # A time such as "in 30m" comes out a little later when the call is repeated.
+            near = own and _is_near(record, job, self._tx.now)
+            if near and record.action == job.action and record._queue == queue and record.state != JobState.ENDED:
+                return record
+            if own and (not call.name or record.state == JobState.ENDED):
+                if near and record.state != JobState.ENDED:
+                    jobs.remove(self._tx, record)
+                else:
+                    jobs.edit(self._tx, record, {"name": f"{record.name[:180]}-{record.id}"}, self._machine)
+                return None
+            raise JobExists(f"a different task is named {quoted(call.name)}: use cron_update, or another name")
+        return None
+
+    def _channel(self, name: str | None) -> list[str]:
+        known = self._caller.settings.channels
+        if name and name != NOWHERE and name not in known:
+            raise InvalidInput(
+                f"deliver must be a channel that the user has configured: {', '.join([*known, NOWHERE])}"
+            )
+        return [name] if name else []
+
+    def _task(self, record: JobRecord, *, times: int = 3) -> Reply:
+        job, tz = record.definition, record.schedule.tz
+        text = job.action.text if isinstance(job.action, Prompt) else ""
+        return {
+            "id": record.id,
+            "name": record.name.removeprefix(self._caller.full_name("")),
+            **_as_given(job.schedule),
+            "schedule": describe(job),
+            "recurring": not isinstance(job.schedule, At),
+            "durable": not record._queue.startswith(PRIVATE),
+            "session": record._session or ISOLATED,
+            "state": str(record.state),
+            "age": roughly(self._tx.now - record.created_at),
+            "next": [_local(moment, tz) for moment in coming_times(record, times)],
+            "expires": job.until and _local(job.until, tz),
+            "prompt": clipped(text, LONGEST_PROMPT_SHOWN),
+        }
+
+    def _where(self, record: JobRecord) -> str:
+        if record._session is None:
+            return "It runs in a new conversation each time. cron_runs shows its answers."
+        return (
+            "It runs in this conversation."
+            if record._session == self._caller.session
+            else f"It runs in {record._session}."
+        )
+
+    def _lifetime(self, record: JobRecord, call: schemas.Create) -> str:
+        if record._queue.startswith(PRIVATE):
+            return "It is not durable: it is gone when this program exits."
+        why = "" if call.durable else ", since no open program hosts this conversation"
+        return f"It is durable{why}. It fires while this conversation is open or `wakeful serve` runs."
+
+
+def _is_near(record: JobRecord, job: Job, now: datetime) -> bool:
+    old, new = record.schedule, job.schedule
+    if isinstance(old, At) and isinstance(new, At):
+        return abs((old._counted_from(now) - new._counted_from(now)).total_seconds()) < 60
+    return _as_given(old) == _as_given(new) and old.tz == new.tz
+
+
+def _as_given(schedule: object) -> dict[str, str]:
+    match schedule:
+        case Cron():
+            return {"cron": schedule.expr}
+        case Every():
+            return {"every": format_duration(schedule.interval)}
+        case At(when=datetime() as when):
+            return {"at": _local(when, schedule.tz)}
+    return {}
+
+
+def _local(moment: datetime, tz: str) -> str:
+    return moment.astimezone(find_zone(tz)).isoformat(timespec="seconds")

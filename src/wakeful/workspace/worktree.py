@@ -1,0 +1,98 @@
+"""A git worktree for one run, on a branch of its own."""
+
+import asyncio
+import os
+import re
+import subprocess
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from functools import partial
+from pathlib import Path
+
+from filelock import FileLock
+
+from wakeful.model.context import RunContext, RunFailed, require_folder
+from wakeful.model.home import data_folder
+from wakeful.system.clock import Clock
+from wakeful.system.threads import in_thread
+from wakeful.workspace.folders import made
+from wakeful.workspace.process import uninterrupted
+
+
+@asynccontextmanager
+async def worktree(folder: str, context: RunContext, clock: Clock) -> AsyncIterator[str]:
+    """Gives what stands for `folder` in it. It stays, and is named on the run, if anything changed."""
+    require_folder(folder)
+    tree, context._has_processes = _Worktree(folder, context), True
+    with clock.real_work():
+        inner = await uninterrupted(in_thread(tree.add, "wakeful-git"))
+    try:
+        if context._stop.is_set():
+            raise asyncio.CancelledError
+        yield inner
+    finally:
+        with clock.real_work():
+            await uninterrupted(in_thread(tree.remove_if_unchanged, "wakeful-git"))
+
+
+def check_repository(folder: str) -> str:
+    """Gives the commit that a worktree would start from."""
+    try:
+        return _git(folder, "rev-parse", "--verify", "HEAD")
+    except RunFailed as fault:
+        message = f"a worktree needs a git repository with a commit, and {folder} is not in one ({fault}). Give --cwd."
+        raise RunFailed(message, reason="preflight") from None
+
+
+class _Worktree:
+    def __init__(self, folder: str, context: RunContext) -> None:
+        self._folder, self._context = folder, context
+        self._path = str((data_folder() / "worktrees" / context.run_id).resolve())
+        self._branch = (
+            f"wakeful/{re.sub(r'[^A-Za-z0-9_]+', '-', context.job)[:40].strip('-') or 'job'}-{context.run_id}"
+        )
+
+    def add(self) -> str:
+        git = partial(_git, self._folder)
+        self._base = check_repository(self._folder)
+        self._repository = git("rev-parse", "--path-format=absolute", "--git-common-dir")
+        # Git fails where it meets another worktree that is half made.
+        self._lock = FileLock(made(Path(self._path).parent) / ".lock")
+        with self._lock:
+            git("worktree", "add", "--quiet", "-b", self._branch, self._path, self._base)
+        self._context._repository = Path(self._repository)
+        self._name_on_run({"path": self._path, "branch": self._branch})
+        return str(made(Path(self._path, git("rev-parse", "--show-prefix"))))
+
+    def remove_if_unchanged(self) -> None:
+        git = partial(_git, self._path)
+        try:
+            commits = set(git("rev-parse", "HEAD", self._branch).split())
+            if commits != {self._base} or git("status", "--porcelain", "--untracked-files=all"):
+                self._context.log(f"Its changes are on the branch {self._branch}, in {self._path}")
+                return
+            with self._lock:
+                _git(self._folder, "worktree", "remove", "--force", self._path)
+                _git(self._folder, "branch", "--delete", "--force", self._branch)
+            self._name_on_run(None)
+        except RunFailed as fault:
+            self._context.log(f"The worktree {self._path} was left as it is: {fault}")
+
+    def _name_on_run(self, where: dict[str, str] | None) -> None:
+        self._context._worktree = where
+        self._context._on_progress()
+
+
+def _git(folder: str, *arguments: str) -> str:
+    # These would point git at another repository.
+    env = {
+        name: value for name, value in os.environ.items() if name not in ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")
+    }
+    command = ["git", "-C", folder, "-c", "core.fsmonitor=false", *arguments]
+    try:
+        done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, env=env, check=False)
+    except FileNotFoundError:
+        raise RunFailed("git is not installed", reason="preflight") from None
+    if done.returncode:
+        raise RunFailed(f"git {arguments[0]}: {os.fsdecode(done.stderr).strip()}", reason="preflight")
+    return os.fsdecode(done.stdout).removesuffix("\n")
