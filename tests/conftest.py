@@ -54,6 +54,22 @@ def provider():
         yield server
 
 
+@pytest.fixture
+def agent(home, provider, tmp_path):
+    """Writes a config whose default agent is the scripted provider, and gives a scheduler that has read it."""
+    with ExitStack() as stack:
+
+        def configure(profile="", rest="", model="openai-chat:m"):
+            (tmp_path / "work").mkdir(exist_ok=True)
+            (home / "config.toml").write_text(
+                f'{rest}\n[engine]\nsettle = "200ms"\nshutdown = "0s"\n[auth.mock]\nbase_url = "{provider.url}"\n'
+                f'[agents.default]\nmodel = "{model}"\nauth = ["mock"]\nworkspace = "{tmp_path}/work"\n{profile}\n'
+            )
+            return stack.enter_context(Scheduler())
+
+        yield configure
+
+
 @pytest.fixture(autouse=True)
 def no_engine_errors(caplog):
     """An engine outlives its own bugs, so a test must look for them."""

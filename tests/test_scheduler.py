@@ -35,6 +35,11 @@ FULL = {
     "skip_dates": ("2030-12-24",),
     "skip_holidays": "DE-BY",
     "workdays": "CN",
+    "gate": "true",
+    "gate_on_change": "date",
+    "max_runs": ("20/day",),
+    "max_tokens": ("50000/run", "1000000/month"),
+    "max_cost": ("0.5/day",),
     "stagger": timedelta(minutes=5),
     "timeout": timedelta(seconds=90.5),
     "overlap": "queue",
@@ -69,7 +74,7 @@ def test_a_job_is_stored_whole(schedule, action):
 
 @pytest.mark.parametrize("option", FULL)
 def test_f30_an_edit_leaves_other_fields_alone_and_can_clear_each(scheduler, option):
-    before = scheduler.add(Job("j", HOURLY, Prompt("p", model="a:b"), **FULL)).definition
+    before = scheduler.add(Job("j", HOURLY, Prompt("p", model="local:a"), **FULL)).definition
     after = scheduler.edit("j", **{option: None}).definition
     assert vars(after) == vars(before) | {option: getattr(Job("j", HOURLY, Prompt("p")), option)}
     assert scheduler.edit("j", **{option: FULL[option]}).definition == before == scheduler.get("j").definition

@@ -11,8 +11,9 @@ from wakeful.model.job import Job
 from wakeful.model.record import JobRecord, JobState
 from wakeful.model.run import Run, Status, Usage
 from wakeful.model.session import Session, Turn
+from wakeful.model.spending import Spending
 from wakeful.scheduler import Scheduler
-from wakeful.schedules import At, Cron, Every
+from wakeful.schedules import After, At, Cron, Every
 
 if TYPE_CHECKING:
     from wakeful.hosting.handover import InboxMessage
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
     from wakeful.hosting.inbox import Inbox
 
 __all__ = [
+    "After",
     "At",
     "Call",
     "Command",
@@ -41,6 +43,7 @@ __all__ = [
     "RunContext",
     "Scheduler",
     "Session",
+    "Spending",
     "Status",
     "StoreError",
     "Turn",

@@ -10,9 +10,10 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
-from wakeful.channels import check_target
+from wakeful.checks import Checks
 from wakeful.errors import InvalidInput, StoreError, quoted
 from wakeful.insight.status import Overview, engine_troubles, overview
+from wakeful.insight.usage import usage_by
 from wakeful.ledger import jobs, outbox, runs, sessions
 from wakeful.ledger.batches import batches
 from wakeful.ledger.follow import WORTH_WAITING, delivered, ended, endings, log_entries
@@ -28,9 +29,8 @@ from wakeful.ledger.lookup import (
     with_deliveries,
 )
 from wakeful.ledger.messages import MESSAGE_OPTIONS, leave, message
-from wakeful.model.actions import Command, Prompt
 from wakeful.model.context import CURRENT, Runner
-from wakeful.model.definition import TARGET_OPTIONS, with_changes
+from wakeful.model.definition import with_changes
 from wakeful.model.delivery import Delivery, DeliveryStatus
 from wakeful.model.home import Config, config_path, default_store, load_settings
 from wakeful.model.ids import new_id
@@ -40,17 +40,14 @@ from wakeful.model.run import OPEN, WAKE, LogEntry, Run, Status
 from wakeful.model.session import Session, Turn
 from wakeful.model.session_keys import (
     SESSION_VARIABLE,
-    agent_name,
     agent_of,
-    follow_agent,
-    session_key,
     session_of,
-    with_keys,
 )
 from wakeful.model.settings import with_concurrency
-from wakeful.model.target import NOWHERE, SESSION, kind_of, normal_target
+from wakeful.model.spending import Spending
+from wakeful.model.target import kind_of
 from wakeful.model.tool import Audience
-from wakeful.rules.alerts import alert_targets, answer_targets
+from wakeful.rules.budget import shared_zone
 from wakeful.store import Store
 from wakeful.system.clock import Clock
 from wakeful.system.machine import Machine
@@ -62,6 +59,8 @@ if TYPE_CHECKING:
     from wakeful.engine.parts import OpenTarget, Parts
     from wakeful.hosting.conversation import Conversation
     from wakeful.hosting.inbox import Inbox
+    from wakeful.insight.forecast import Forecast
+    from wakeful.insight.rehearsal import Rehearsal
     from wakeful.insight.why import Explanation
 
 
@@ -125,15 +124,7 @@ class Scheduler:
 
     def edit(self, job: JobKey, /, **changes: Any) -> JobRecord:
         """Changes the named fields of the job or of its action, and no others. None puts one back to its default."""
-        # Checked first, since that may be slow. What is not being changed may refer to another machine's config.
-        changed = with_changes(self.get(job).definition, changes)
-        if changes.keys() & {"action", "agent", "session", "wake", *TARGET_OPTIONS}:
-            changed = with_keys(follow_agent(changed, changes), self._settings, self._current_session())
-            self._check_agent(changed)
-            changes = changes | {name: getattr(changed, name) for name in changes.keys() & {"action", *TARGET_OPTIONS}}
-            changes |= {"session": changed.action.session} if isinstance(changed.action, Prompt) else {}
-        changes |= {"cwd": "."} if "cwd" not in changes and self._runs_where_added(changed) else {}
-        self._check_targets(target for name in changes.keys() & TARGET_OPTIONS for target in getattr(changed, name))
+        changes = self._checks.changes(self.get(job).definition, changes)
         with self._store.write() as tx:
             jobs.edit(tx, record := lock_job(tx, job), changes, self._machine)
         return record
@@ -233,7 +224,7 @@ class Scheduler:
 
     def redeliver(self, *deliveries: DeliveryKey, to: str | None = None, wait: bool = False) -> list[Delivery]:
         """Sends stored messages again under the same ids, or `to` another target. With `wait`, from this process."""
-        target = None if to is None else self._one_target(to)
+        target = None if to is None else self._checks.target(to)
         with self._own_engine() if wait else nullcontext() as own, self._store.write() as tx:
             ids = [find_delivery(tx, delivery).id for delivery in deliveries]
             for id in ids:
@@ -247,24 +238,24 @@ class Scheduler:
         """Sends a test message now, past the outbox, and raises unless the receiver confirms it."""
         from wakeful.engine.sending import open_target, send_test
 
-        if kind_of(target := self._one_target(target)) == "session":
+        if kind_of(target := self._checks.target(target)) == "session":
             raise InvalidInput("a session is not a channel: try it with `wakeful wake`")
         send_test(self._wiring.open_target or open_target, target, self._settings, self._store.clock.now())
 
     # Sessions
 
-    def inbox(self, session: str = "main", *, agent: str | None = None) -> "Inbox":
+    def inbox(self, session: str = "main", *, agent: str | None = None, owner: str | None = None) -> "Inbox":
         """Lets your own agent loop host a session. It carries an engine for that session's jobs."""
         from wakeful.hosting.inbox import Inbox
 
-        origin = self._conversation(session, agent)
+        origin = replace(self._conversation(session, agent), owner=owner)
         return Inbox(replace(self._host_parts(origin), outside=True), origin, self._inboxes)
 
     def wake(self, text: str, *, session: str = "main", agent: str | None = None, **options: Any) -> Run:
         """Leaves a message for a session. It takes a prompt job's `wake`, `deliver`, `model`, `allow` and `timeout`."""
         for name in options.keys() - MESSAGE_OPTIONS:
             raise InvalidInput(f"a message has no option {quoted(name)}: it has {', '.join(MESSAGE_OPTIONS)}")
-        (job,) = self._checked([with_changes(self._conversation(session, agent), options | {"text": text})])
+        (job,) = self._checks.jobs([with_changes(self._conversation(session, agent), options | {"text": text})])
         with self._store.write() as tx:
             return leave(tx, job, WAKE, deferred=options.get("wake") == "next-heartbeat")
 
@@ -276,12 +267,12 @@ class Scheduler:
     def history(self, session: str, *, agent: str | None = None) -> list[Turn]:
         """What is kept of a conversation, oldest first."""
         with self._store.read() as tx:
-            return tx.sessions.history(sessions.find(tx, self._session_key(session, agent)).key)
+            return tx.sessions.history(sessions.find(tx, self._checks.session(session, agent)).key)
 
     def reset_session(self, session: str, *, agent: str | None = None) -> None:
         """Forgets what was said in it. Its jobs and waiting messages stay."""
         with self._store.write() as tx:
-            sessions.reset(tx, self._session_key(session, agent))
+            sessions.reset(tx, self._checks.session(session, agent))
 
     # How things stand
 
@@ -295,6 +286,28 @@ class Scheduler:
 
         with self._store.read() as tx:
             return explain(tx, find_job(tx, job, or_removed=True), self._machine, self._settings, at)
+
+    def usage(
+        self, job: JobKey | None = None, *, by: str = "job", days: int = 30, owner: str | None = None
+    ) -> dict[str | None, Spending]:
+        """What was spent in the last `days`, today included, by job, owner, model or day."""
+        with self._store.read() as tx:
+            job_id = None if job is None else find_job(tx, job, or_removed=True).id
+            return usage_by(tx, shared_zone(self._settings.budget), by, days, job_id, owner)
+
+    def forecast(self, *, days: int = 7) -> "Forecast":
+        """The coming runs and their likely cost. It runs nothing."""
+        from wakeful.insight.forecast import forecast
+
+        with self._store.read() as tx:
+            return forecast(tx, self._settings, days)
+
+    def dry_run(self, job: JobKey) -> "Rehearsal":
+        """The exact prompt, model and targets that a run would have now. It runs nothing."""
+        from wakeful.insight.rehearsal import rehearse
+
+        with self._store.read() as tx:
+            return rehearse(tx, find_job(tx, job), self._settings)
 
     def backup(self, file: str | os.PathLike[str], *, replace: bool = False) -> None:
         """Writes a consistent copy of the store, even while engines use it."""
@@ -348,7 +361,7 @@ class Scheduler:
         """Runs one prompt job in this process for as long as the block lasts, and gives each run as it ends."""
         from wakeful.runners.prompt import PromptRunner
 
-        self._checked([job])
+        self._checks.jobs([job])
         with self._own_engine() as own:
             runner = own.parts.runners["prompt"]
             assert isinstance(runner, PromptRunner)
@@ -378,48 +391,13 @@ class Scheduler:
 
     def _add(self, new: Iterable[Job], queue: str, overwrite: bool) -> list[JobRecord]:
         asked_at = self._store.clock.now()
-        checked = self._checked(new)
+        checked = self._checks.jobs(new)
         with self._store.write() as tx:
             return jobs.add(tx, checked, asked_at, queue, self._machine, overwrite=overwrite)
 
-    def _checked(self, new: Iterable[Job]) -> list[Job]:
-        checked, current = [], self._current_session()
-        for job in new:
-            if not isinstance(job, Job):
-                raise InvalidInput(f"{quoted(job)} is not a job: give Job(name, schedule, action)")
-            job = with_keys(job, self._settings, current)
-            self._check_agent(job)
-            checked.append(replace(job, cwd=".") if self._runs_where_added(job) else job)
-        delivery = self._settings.delivery
-        self._check_targets(
-            t for job in checked for t in (*answer_targets(job, delivery), *alert_targets(job, delivery))
-        )
-        return checked
-
-    def _runs_where_added(self, job: Job) -> bool:
-        if job.cwd or not (isinstance(job.action, Command) or job.worktree):
-            return False
-        return not (isinstance(job.action, Prompt) and self._settings.agent(agent_name(job.action)).workspace)
-
-    def _check_agent(self, job: Job) -> None:
-        if isinstance(job.action, Prompt):
-            self._settings.agent(agent_name(job.action))
-
-    def _check_targets(self, targets: Iterable[str]) -> None:
-        for target in dict.fromkeys(targets):
-            if target != NOWHERE:
-                self._one_target(target)
-
-    def _one_target(self, given: str) -> str:
-        target = normal_target(given)
-        if kind_of(target) == "session":
-            key = self._session_key(target, None)
-            self._settings.agent(agent_of(key))
-            return SESSION + key
-        check_target(target, self._settings)
-        if target.startswith("file:") and self._store.is_own_file(Path(target.removeprefix("file:"))):
-            raise InvalidInput(f"{target} is the store itself: give another file")
-        return target
+    @property
+    def _checks(self) -> Checks:
+        return Checks(self._settings, self._store, self._current_session())
 
     def _current_session(self) -> str | None:
         """That of the run which is calling, else of the one open inbox, else of the agent whose shell this is."""
@@ -427,13 +405,8 @@ class Scheduler:
         only = inboxes[0].session if len(inboxes) == 1 else None
         return (context and context.session) or only or os.environ.get(SESSION_VARIABLE) or None
 
-    def _session_key(self, spelling: str, agent: str | None) -> str:
-        return session_key(spelling, self._settings, agent, current=self._current_session())
-
     def _conversation(self, session: str, agent: str | None) -> Job:
-        key = self._session_key(session, agent)
-        self._settings.agent(agent_of(key))
-        return message(self._store.clock.now(), key, "...")
+        return message(self._store.clock.now(), self._checks.session(session, agent), "...")
 
     def _host_parts(self, origin: Job, audience: Audience | None = None) -> "Parts":
         return self._parts(HOST + new_id(), {}, session_of(origin), audience)

@@ -32,7 +32,6 @@ class World(logging.Handler):
         self.clock = VirtualClock(START)
         self._users_host = Host("a")
         self.scheduler = Scheduler(":memory:", config=CONFIG, _wiring=Wiring(self.clock, self._users_host))
-        self.scheduler._check_targets = lambda targets: None
         self.store = self.scheduler._store
 
     def play(self, seed, script=None, *, crash_at=None):
@@ -51,6 +50,7 @@ class World(logging.Handler):
         ids = random.Random(seed)
         with ExitStack() as stack:
             stack.enter_context(mock.patch("wakeful.model.ids.token_hex", lambda size: ids.randbytes(size).hex()))
+            stack.enter_context(mock.patch("wakeful.checks.check_target"))
             log = logging.getLogger("wakeful")
             stack.enter_context(mock.patch.multiple(log, handlers=[self], propagate=False))
             stack.callback(lambda: [process.bury() for process in self.processes])

@@ -53,9 +53,11 @@ class BuiltInAgent:
         async def go_on(route: Route, secrets: set[str]) -> str:
             context._model = route.model
             if route.provider == LOCAL:
-                return await turn.go_on(self._local.model(route.model, note, audience.said if audience else None))
+                return await turn.go_on(
+                    self._local.model(route.model, note, audience.said if audience else None), route.model
+                )
             async with await in_thread(partial(hosted_model, route, secrets), "wakeful-preflight") as model:
-                return await turn.go_on(model)
+                return await turn.go_on(model, route.model)
 
         bench = Bench(job, profile, context, workspace, around.desk_for(context), audience, around.own_files)
         async with toolbox(bench) as tools:

@@ -39,6 +39,12 @@ def fault_of(error: exceptions.AgentRunError, model: Model) -> RunFailed:
     return RunFailed(said, reason="provider", passing=isinstance(error, _PASSING), retry_after=wait)
 
 
+def was_turned_away(error: exceptions.AgentRunError) -> bool:
+    """Otherwise the provider may have done the work, and may bill it."""
+    unsent = isinstance(error, exceptions.ModelConnectionError) and error.phase == "connect"
+    return unsent or isinstance(error, exceptions.ModelHTTPError)
+
+
 def _what_it_said(error: exceptions.AgentRunError) -> str:
     if not isinstance(error, exceptions.ModelHTTPError):
         return error.message

@@ -8,6 +8,7 @@ from importlib.util import find_spec
 
 from wakeful.errors import did_you_mean, quoted
 from wakeful.model.actions import Prompt
+from wakeful.model.prices import vendor_of
 from wakeful.model.settings import AgentProfile, AuthProfile, Settings
 from wakeful.store.cooldowns import Cooldown
 
@@ -39,7 +40,7 @@ def models_for(prompt: Prompt, agent: AgentProfile) -> list[str]:
 def routes_to(model: str, agent: AgentProfile, settings: Settings, cooling: Mapping[str, Cooldown]) -> Iterator[Route]:
     """A key goes only to its own provider. With no profile for this one, it looks in its usual variable."""
     names = [
-        name for name in agent.auth if _vendor(settings.auth[name].provider or agent.model or "") == _vendor(model)
+        name for name in agent.auth if vendor_of(settings.auth[name].provider or agent.model or "") == vendor_of(model)
     ]
     if not names:
         yield Route(model)
@@ -49,14 +50,9 @@ def routes_to(model: str, agent: AgentProfile, settings: Settings, cooling: Mapp
 
 def misspelt_provider(model: str | None) -> str | None:
     """A guess from the names of pydantic-ai's modules, since importing it would take over a second."""
-    provider, package = _vendor(model or LOCAL).partition("/")[0], find_spec("pydantic_ai")
+    provider, package = vendor_of(model or LOCAL).partition("/")[0], find_spec("pydantic_ai")
     folders = [f"{folder}/providers" for folder in (package and package.submodule_search_locations) or ()]
     known = {LOCAL, "test", *(module.name.replace("_", "-") for module in pkgutil.iter_modules(folders))}
     if any(provider.startswith(name) for name in known):
         return None
     return f"there seems to be no provider {quoted(provider)}.{did_you_mean(provider, known)} `wakeful doctor` checks."
-
-
-def _vendor(name: str) -> str:
-    # One OpenAI key serves both of its protocols.
-    return name.partition(":")[0].removesuffix("-chat").removesuffix("-responses")

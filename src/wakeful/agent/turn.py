@@ -22,17 +22,20 @@ from pydantic_ai.models import Model, ModelRequestParameters
 from pydantic_ai.settings import ModelSettings
 from pydantic_ai.tools import ToolDefinition
 
-from wakeful.agent.faults import fault_of
+from wakeful.agent.faults import fault_of, was_turned_away
 from wakeful.agent.history import line_of, messages_of
 from wakeful.agent.instructions import instructions_for, message_for
 from wakeful.agent.local import LocalModel
+from wakeful.agent.metering import after_request, before_request
 from wakeful.agent.toolbox.bench import Bench
 from wakeful.errors import did_you_mean, quoted
-from wakeful.model.context import RunFailed
+from wakeful.model.context import RunContext, RunFailed
 from wakeful.model.output import storable
+from wakeful.model.prices import cost_of
+from wakeful.model.run import Usage
 from wakeful.model.session import Line
 from wakeful.model.tool import Tool, ToolResult, call_in_words
-from wakeful.rules.history import too_old
+from wakeful.rules.history import tokens_in, too_old
 
 CUT_OFF = {"length": "the model's limit of output", "content_filter": "the provider's content filter"}
 # A local model is slow to read, and its context may be short.
@@ -57,7 +60,7 @@ class AgentTurn:
         self._steps = 0
         self.has_acted = False
 
-    async def go_on(self, model: Model) -> str:
+    async def go_on(self, model: Model, name: str) -> str:
         bench, context = self._bench, self._context
         history, tools = context._brief.history, self._tools
         if isinstance(model, LocalModel):
@@ -77,14 +80,25 @@ class AgentTurn:
             instruction_parts=[InstructionPart(instructions)],
         )
         earlier = messages_of(history)
+        fixed = sum(turn.tokens for turn in history) + tokens_in(
+            [instructions, *([t.description, t.schema] for t in tools.values())]
+        )
         while True:
             if self._steps >= bench.profile.max_steps:
                 message = (
                     f"it had not answered after {self._steps} model requests: raise the agent's max_steps, if need be"
                 )
                 raise TurnFailed(RunFailed(message, reason="steps"))
-            response = await self._ask(model, [*earlier, *self._messages], parameters)
+            guess = fixed + tokens_in(self._lines)
+            await before_request(context, name, guess)
+            try:
+                response = await self._ask(model, [*earlier, *self._messages], parameters)
+            except AgentRunError as error:
+                if was_turned_away(error):
+                    await after_request(context, name, None)
+                raise fault_of(error, model) from None
             self._record(response)
+            await after_request(context, name, _usage_of(response, name, guess, context))
             # Whoever reads it must not take a part for the whole, and half a call must not be run.
             if cut_by := CUT_OFF.get(response.finish_reason or ""):
                 return f"{response.text or ''}\n\n[Cut off by {cut_by}.]"
@@ -98,29 +112,23 @@ class AgentTurn:
         # The ledger does the retrying, where it shows and can move on to another key.
         # A cache costs more to write, and pays only where a turn goes on.
         settings, audience = ModelSettings(max_retries=0, cache=self.has_acted), self._bench.audience
-        try:
-            if audience is None or isinstance(model, LocalModel):
-                return await model_request(
-                    model, messages, model_settings=settings, model_request_parameters=parameters
-                )
-            async with model_request_stream(
-                model, messages, model_settings=settings, model_request_parameters=parameters
-            ) as stream:
-                async for event in stream:
-                    match event:
-                        case (
-                            PartStartEvent(part=TextPart(content=text))
-                            | PartDeltaEvent(delta=TextPartDelta(content_delta=text))
-                        ):
-                            audience.said(text)
-                return stream.get()
-        except AgentRunError as error:
-            raise fault_of(error, model) from None
+        if audience is None or isinstance(model, LocalModel):
+            return await model_request(model, messages, model_settings=settings, model_request_parameters=parameters)
+        async with model_request_stream(
+            model, messages, model_settings=settings, model_request_parameters=parameters
+        ) as stream:
+            async for event in stream:
+                match event:
+                    case (
+                        PartStartEvent(part=TextPart(content=text))
+                        | PartDeltaEvent(delta=TextPartDelta(content_delta=text))
+                    ):
+                        audience.said(text)
+            return stream.get()
 
     def _record(self, response: ModelResponse) -> None:
         self._steps += 1
         self._messages.append(response)
-        self._context.report_usage(input_tokens=response.usage.input_tokens, output_tokens=response.usage.output_tokens)
         if response.text:
             self._context.log(response.text, kind="assistant")
         self._keep(line_of(response))
@@ -153,3 +161,15 @@ class AgentTurn:
         if self._context.session:
             self._context._lines = tuple(self._lines)
             self._context._on_progress()
+
+
+def _usage_of(response: ModelResponse, model: str, guess: int, context: RunContext) -> Usage:
+    used = response.usage
+    tokens = {"input_tokens": used.input_tokens, "output_tokens": used.output_tokens}
+    if not any(tokens.values()):
+        # Or a budget would never be reached.
+        context.log("The provider reported no usage, so the tokens are an estimate.")
+        tokens = {"input_tokens": guess, "output_tokens": tokens_in([line_of(response)])}
+    cached = {"cache_read": used.cache_read_tokens, "cache_write": used.cache_write_tokens}
+    cost = cost_of(model, context._settings, *tokens.values(), **cached)
+    return Usage(requests=1, **tokens, cost=float(used.cost) if cost is None and used.cost is not None else cost)

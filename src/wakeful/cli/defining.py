@@ -8,14 +8,26 @@ import typer
 
 from wakeful.agent.routes import misspelt_provider
 from wakeful.cli.app import Invocation, JobArgument, command
-from wakeful.cli.flags import ACTION, OPTIONS, SCHEDULE, flag, option_flags, read_options, take_action, take_schedule
+from wakeful.cli.flags import (
+    ACTION,
+    CHAIN,
+    OPTIONS,
+    SCHEDULE,
+    flag,
+    option_flags,
+    read_options,
+    take_action,
+    take_schedule,
+)
 from wakeful.cli.terminal import harmless, warn
 from wakeful.cli.words import coming, state_of
 from wakeful.errors import InvalidInput, did_you_mean, quoted
+from wakeful.insight.forecast import runs_in_a_month
 from wakeful.model.actions import ACTIONS, FOR_PEOPLE, Prompt, Reminder
 from wakeful.model.definition import CALENDAR_OPTIONS, with_changes
 from wakeful.model.job import Job, describe, times_after
 from wakeful.model.record import JobRecord
+from wakeful.schedules import At
 from wakeful.schedules.moments import iso, moment_and_distance, parse_moment
 from wakeful.schedules.timeline import pin
 from wakeful.schedules.zones import find_zone, zone_name
@@ -26,7 +38,7 @@ _NEED_A_FOLDER = ("command", "call")
 
 @command(
     "add",
-    extra=[*SCHEDULE, *ACTION, *option_flags()],
+    extra=[*SCHEDULE, *CHAIN, *ACTION, *option_flags()],
     examples="""
     wakeful add digest --cron "0 9 * * 1-5" --tz Europe/Berlin --prompt "Sum up the news"
     wakeful add backup --every 6h --command "restic backup ~/notes" --retries 3
@@ -55,7 +67,7 @@ def add(
 
 @command(
     "edit",
-    extra=[*SCHEDULE, *ACTION, *option_flags()],
+    extra=[*SCHEDULE, *CHAIN, *ACTION, *option_flags()],
     examples="""
     wakeful edit digest --cron "30 8 * * 1-5"
     wakeful edit digest --prompt "Sum up the news in three lines" --timeout 5m
@@ -101,7 +113,9 @@ def report(call: Invocation, record: JobRecord, verb: str) -> None:
         yield harmless(f"{verb} {record.name}: {describe(job)}.")
         if times := list(coming(record, call.now)):
             yield f"Next: {', '.join(times)}"
-        else:
+            if not isinstance(job.schedule, At) and (runs := runs_in_a_month(record, call.now)):
+                yield f"That is {runs:,} run{'s' * (runs > 1)} a month (in the next 30 days)."
+        elif not record.enabled:
             mend = " Add it with --replace to start it over." if record.reason in ("times", "agent") else ""
             yield f"It is {state_of(record, call.now)}, so it has no next run.{mend}"
         meant_for_people = job.action.kind in FOR_PEOPLE or job.deliver_on != "always"

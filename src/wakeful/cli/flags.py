@@ -16,7 +16,7 @@ from wakeful.model.actions import ACTIONS
 from wakeful.model.definition import LIST_OPTIONS, options_of, plain
 from wakeful.model.fields import LONGEST_TEXT
 from wakeful.model.job import Job
-from wakeful.schedules import At, Cron, Every, Schedule
+from wakeful.schedules import After, At, Cron, Every, Schedule
 from wakeful.schedules.moments import parse_moment
 from wakeful.schedules.zones import find_zone, zone_name
 
@@ -39,6 +39,10 @@ SCHEDULE = [
     _text("tz", "ZONE", "The time zone, such as Europe/Berlin."),
     _text("anchor", "TIME", "With --every: a time that the runs are in step with."),
     keyword("now", Annotated[bool, typer.Option("--now", help="With --every: run first at once.")], False),
+]
+CHAIN = [
+    _text("after_job", "JOB", "Whenever that job's run ends, and with its answer."),
+    _text("on", "ok|failure|any", "With --after-job: how that run must end. [default: ok]"),
 ]
 ACTION = [
     _text("prompt", "TEXT", "Wake an agent with this. A dash reads it from standard input."),
@@ -67,17 +71,24 @@ def option_flags(*names: str) -> Iterator[inspect.Parameter]:
 def take_schedule(options: dict[str, Any], now: datetime, old: Schedule | None = None) -> Schedule | None:
     """Takes its flags out of `options`. What they leave unsaid stays as it is in `old`."""
     at, every, cron, tz, anchor, at_once = (options.pop(parameter.name, None) for parameter in SCHEDULE)
-    given = [value for value in (at, every, cron) if value is not None]
+    kinds = "--at, --every, --cron and --after-job" if "after_job" in options else "--at, --every and --cron"
+    parent, on = (options.pop(parameter.name, None) for parameter in CHAIN)
+    given = [value for value in (at, every, cron, parent) if value is not None]
     if len(given) > 1 or not (given or old):
-        raise InvalidInput("say when with exactly one of --at, --every and --cron")
+        raise InvalidInput(f"say when with exactly one of {kinds}")
     if not given and old:
-        if tz is None and anchor is None and not at_once:
+        if tz is None and anchor is None and on is None and not at_once:
             return None
+        parent = old.job if isinstance(old, After) else None
         at, cron = old.when if isinstance(old, At) else None, old.expr if isinstance(old, Cron) else None
         every = old.interval if isinstance(old, Every) else None
     if every is None and (anchor is not None or at_once):
         raise InvalidInput("--anchor and --now go only with --every")
     tz = old.tz if tz is None and old else tz
+    if parent is not None:
+        return After(parent, on=(old.on if isinstance(old, After) else "ok") if on is None else on, tz=tz)
+    if on is not None:
+        raise InvalidInput("--on goes only with --after-job")
     if every is not None:
         start = None if anchor is None else parse_moment(anchor, find_zone(zone_name(tz)), now)
         return Every(every, anchor=start, tz=tz, now=bool(at_once))

@@ -9,10 +9,11 @@ import typer
 
 from wakeful.cli.app import Invocation, JobArgument, LimitOption, OptionalJobArgument, command, one_or_all
 from wakeful.cli.deliveries import warn_of_undelivered
-from wakeful.cli.terminal import aside, harmless, table, warn
+from wakeful.cli.terminal import aside, facts, harmless, table, warn
 from wakeful.cli.words import status_of
 from wakeful.errors import InvalidInput, NotFound, WakefulError
 from wakeful.insight.happened import what_happened
+from wakeful.model.budget import dollars
 from wakeful.model.run import LogEntry, Run, Status
 from wakeful.schedules.moments import moment_and_distance
 from wakeful.schedules.zones import local_zone
@@ -26,9 +27,19 @@ def run_now(
     /,
     job: JobArgument,
     wait: Annotated[bool, typer.Option("--wait", help="Carry it out in this process, and print its output.")] = False,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Show its prompt, model and targets, and run nothing.")
+    ] = False,
 ) -> None:
     """Run a job now. Its schedule does not move."""
     record = call.scheduler.get(job)
+    if dry_run:
+        rehearsal = call.scheduler.dry_run(record).to_json()
+        shown = {
+            name: "\n".join(value) if isinstance(value, list) else value or None for name, value in rehearsal.items()
+        }
+        call.answer(lambda: rehearsal, lambda: facts(list(shown.items())))
+        return
     run = call.scheduler.run(record, wait=wait)
     if run.status == Status.QUEUED:
         call.answer(
@@ -39,7 +50,9 @@ def run_now(
     call.answer(run.to_json, lambda: [harmless(run.output).removesuffix("\n")] if run.output else [])
     warn_of_undelivered(call, run.deliveries)
     _tell_of_traces(run)
-    if run.status != Status.OK:
+    if run.reason in ("gate", "idle") and run.status == Status.SKIPPED:
+        aside(f"run {run.id} {what_happened(record, run).text}")
+    elif run.status != Status.OK:
         raise WakefulError(f"run {run.id} {what_happened(record, run).text}")
 
 
@@ -130,7 +143,8 @@ def cancel(
 
 def summary_of(run: Run) -> str:
     usage = f"{run.usage.input_tokens} tokens in, {run.usage.output_tokens} out" if run.usage else None
-    return f"run {run.id}: " + ", ".join(filter(None, [status_of(run), _took(run), run.model, usage]))
+    cost = f"cost {dollars(run.usage.cost)}" if run.usage else None
+    return f"run {run.id}: " + ", ".join(filter(None, [status_of(run), _took(run), run.model, usage, cost]))
 
 
 def _tell_of_traces(run: Run) -> None:

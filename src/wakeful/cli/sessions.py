@@ -96,8 +96,10 @@ def heartbeat(
 
     It adds or replaces an ordinary job. No model is called while there is nothing to do.
     """
-    key = call.scheduler._session_key(session, agent)
-    name = "heartbeat" if key == call.scheduler._session_key(MAIN, None) else f"heartbeat-{key.removeprefix('agent:')}"
+    key = call.scheduler._checks.session(session, agent)
+    name = (
+        "heartbeat" if key == call.scheduler._checks.session(MAIN, None) else f"heartbeat-{key.removeprefix('agent:')}"
+    )
     job = Job(name, Every(every, tz=tz), Prompt(HEARTBEAT, session=key, checklist=CHECKLIST))
     job = with_changes(job, read_options(options, job.schedule.tz, call.now))
     workspace = made(workspace_of(job, call.scheduler._settings))
@@ -126,7 +128,7 @@ def sessions(
         if session is None:
             raise InvalidInput("say which session to reset, such as: wakeful sessions reset main")
         scheduler.reset_session(session, agent=agent)
-        key = scheduler._session_key(session, agent)
+        key = scheduler._checks.session(session, agent)
         call.answer(lambda: {"key": key}, lambda: [harmless(f"Reset {key}. Its jobs and waiting messages stay.")])
     else:
         hint = did_you_mean(verb, ["list", "show", "reset"]) or f" To read one: wakeful sessions show {quoted(verb)}"

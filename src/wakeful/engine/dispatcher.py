@@ -2,7 +2,7 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from datetime import timedelta
 
-from wakeful.engine.events import emit_endings, emit_started
+from wakeful.engine.events import emit_ended, emit_endings, emit_started
 from wakeful.engine.executor import Executor
 from wakeful.engine.lease import Lease
 from wakeful.engine.parts import Parts
@@ -33,7 +33,7 @@ class Dispatcher(Service):
         parts = self._parts
         claims = [await self.take_turn()] if parts.session and not parts.outside else []
         claims.append(await self._claim(self._from_the_queue))
-        if any(claimed.runs for claimed in claims):
+        if any(claimed.runs or claimed.over_budget for claimed in claims):
             return AT_ONCE
         return parts.until(min((claimed.again_at for claimed in claims if claimed.again_at), default=None))
 
@@ -45,11 +45,15 @@ class Dispatcher(Service):
         parts, slots = self._parts, self._slots()
         if slots.free <= 0:
             return Claim([])
-        return await parts.write(claim, generation, parts.queue, slots, catch_up=not self._ticker.turns_are_stale())
+        return await parts.write(
+            claim, generation, parts.queue, slots, parts.settings, catch_up=not self._ticker.turns_are_stale()
+        )
 
     async def _from_the_inbox(self, generation: str) -> Claim:
         parts = self._parts
-        return await parts.write(claim_turn, generation, parts.scope, catch_up=not self._ticker.turns_are_stale())
+        return await parts.write(
+            claim_turn, generation, parts.scope, parts.settings, catch_up=not self._ticker.turns_are_stale()
+        )
 
     async def _claim(self, take: Callable[[str], Awaitable[Claim]]) -> Claim:
         async with self._claiming:
@@ -65,6 +69,8 @@ class Dispatcher(Service):
                 claimed = Claim([])
                 self._lease.wake()
             self._in_doubt = None
+            for run in claimed.over_budget:
+                emit_ended(run)
             for run in claimed.runs:
                 emit_started(run)
                 self._executor.start(run)

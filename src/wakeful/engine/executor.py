@@ -9,11 +9,13 @@ from datetime import datetime, timedelta
 
 from wakeful.engine.parts import Parts
 from wakeful.errors import InvalidInput
-from wakeful.model.context import RunContext, RunFailed, RunSkipped
+from wakeful.ledger.spending import meter
+from wakeful.model.budget import Allowance
+from wakeful.model.context import OverBudget, RunContext, RunFailed, RunSkipped
 from wakeful.model.definition import decode
 from wakeful.model.job import timeout_of
 from wakeful.model.output import storable
-from wakeful.model.run import LedgerRun, Outcome, Report, Status
+from wakeful.model.run import LedgerRun, Outcome, Progress, Report, Status, Usage
 from wakeful.model.session_keys import is_main
 from wakeful.runners.stages import in_stages
 from wakeful.schedules.durations import format_duration
@@ -53,7 +55,12 @@ class Executor:
         self.abandoned: set[asyncio.Task[Outcome]] = set()
 
     def start(self, run: LedgerRun) -> None:
-        context = RunContext(run, self._parts.settings, lambda: self._progressed(work))
+        parts = self._parts
+
+        def metered(progress: Progress, asking: Usage | None) -> Allowance:
+            return meter(parts.store, run, parts.settings, progress, asking)
+
+        context = RunContext(run, parts.settings, lambda: self._progressed(work), metered)
         work = self.work[run.id] = Work(run, context)
         work.task = self._loop.create_task(self._carry_out(work), name=f"wakeful-run-{run.id}")
         work.task.add_done_callback(lambda task: self._ended(work, task))
@@ -96,6 +103,8 @@ class Executor:
         runner = self._parts.runners[job.action.kind]
         try:
             return Outcome(Status.OK, output=await in_stages(runner, job, work.context, self._parts.store.clock))
+        except OverBudget as stopped:
+            return Outcome(Status.CANCELLED, "budget", error=str(stopped))
         except RunSkipped as skipped:
             return Outcome(Status.SKIPPED, str(skipped))
         except RunFailed as fault:

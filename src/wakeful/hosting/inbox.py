@@ -9,7 +9,7 @@ from wakeful.engine.parts import Parts
 from wakeful.errors import WakefulError
 from wakeful.hosting.handover import Handover, InboxMessage
 from wakeful.hosting.host import Host, Missed
-from wakeful.ledger.turns import mark_told, news_for
+from wakeful.ledger.turns import mark_told, news_for, release_prompts
 from wakeful.model.job import Job
 from wakeful.model.tool import ToolResult
 from wakeful.tools.schemas import TOOLS, Shape, in_shape
@@ -73,6 +73,7 @@ class Inbox:
         """Call it as your user speaks. It gives what waited for the next turn, such as what jobs told that user."""
         self._require_open()
         with self._host.parts.store.write() as tx:
+            release_prompts(tx, self.session)
             mark_told(tx, self.session, news := news_for(tx, self.session))
         return list(news.values())
 

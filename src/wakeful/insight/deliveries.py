@@ -14,7 +14,7 @@ _SUPPRESSED = {
     "same_session": "that session gave it, and has it already",
     "depth": "too many messages in a row had each caused the next",
 }
-_KINDS = {"failure": "failure notice", "recovery": "recovery notice"}
+_KINDS = {"failure": "failure notice", "recovery": "recovery notice", "budget": "budget notice"}
 
 
 def how_it_stands(delivery: Delivery, now: datetime) -> Finding:

@@ -20,6 +20,7 @@ _SKIPPED = {
     "superseded": ("a newer occurrence took its place before it started", "edit", "--missed all"),
     "paused": ("the job was paused before it started", "run", ""),
     "times": ("the job had had all its runs", None, ""),
+    "gate": ("its gate found nothing to do, so nothing was spent", "logs", ""),
     "calendar": ("its calendar was closed", None, ""),
     "idle": ("its checklist was empty and no message waited, so no model was called", None, ""),
     "agent": ("its agent had ended the job", None, ""),
@@ -51,6 +52,12 @@ def what_happened(record: JobRecord, run: Run) -> Finding:
             text = f"was interrupted{attempt}: {run.error}. It may have done part of its work."
             retry = command_on(record, "edit", "--on-interrupt retry")
             return Finding(code, text, retry if job.on_interrupt == "record" else logs)
+        case Status.CANCELLED | Status.SKIPPED if run.reason == "budget":
+            return Finding(
+                "budget",
+                f"{was} {'stopped' if run.started_at else 'skipped'} because {run.error}.",
+                command_on(record, "usage"),
+            )
         case Status.CANCELLED:
             return Finding(code, f"was cancelled {_CANCELLED.get(run.reason or '', f'({run.reason})')}.")
         case Status.MISSED:

@@ -2,9 +2,12 @@ from collections.abc import Iterator
 from dataclasses import replace
 from datetime import timedelta
 
+from wakeful.errors import quoted
 from wakeful.insight.finding import Finding
 from wakeful.insight.inquiry import Inquiry
 from wakeful.insight.status import awaits_outside_agent, hosts_of, serving
+from wakeful.ledger.notices import raise_command
+from wakeful.ledger.spending import caps_of, first_reached, payer_of
 from wakeful.ledger.tick import live_open_runs, plan
 from wakeful.model.job import timeout_of
 from wakeful.model.record import STAND_IN, JobState, command_on
@@ -40,6 +43,8 @@ class LookAhead(Inquiry):
             waiting = self._waiting(queued[0], running)
             more = f" {len(queued) - 1} more wait behind it." if len(queued) > 1 else ""
             yield replace(waiting, text=waiting.text + more)
+        if record.enabled or queued:
+            yield from self._budgets()
         yield self._schedule(live) if record.enabled else self._not_active()
 
     def _engines(self) -> Iterator[Finding]:
@@ -57,6 +62,20 @@ class LookAhead(Inquiry):
             silent = roughly(self._now - engines[0].renewed_at)
             text = f"The scheduler ({engines[0].label}) has been silent for {silent}: it is stopped or stuck."
             yield Finding("stalled", text, "wakeful doctor")
+
+    def _budgets(self) -> Iterator[Finding]:
+        if cap := first_reached(self._tx, caps_of(self._tx, payer_of(self._tx, self._record), self._settings)):
+            text = f"Its runs are skipped, since {cap.reached_in_words(self._now)}."
+            text += "" if cap.is_the_jobs else " That is set under [budget] in the config."
+            yield Finding("budget", text, raise_command(self._record, cap) or "wakeful usage")
+
+    def _follows(self, name: str) -> Finding:
+        parent = self._tx.jobs.lock_named([name]).get(name)
+        if parent is None:
+            text = f"It follows the job {quoted(name)}, which has been removed, so nothing will start it."
+            return Finding("no_parent", text, command_on(self._record, "edit", "--after-job JOB"))
+        state = "" if parent.enabled else f" That job is {parent.state}."
+        return Finding("after", f"It runs {self._job.schedule.describe()}.{state}", command_on(parent, "why"))
 
     def _running(self, run: LedgerRun) -> Finding:
         assert run.started_at
@@ -109,6 +128,8 @@ class LookAhead(Inquiry):
 
     def _schedule(self, open_runs: list[LedgerRun]) -> Finding:
         record = self._record
+        if record._after:
+            return self._follows(record._after)
         if record.next_run_at is None:
             return Finding("calendar", "Its calendar skips all the occurrences that it has left.")
         when = self._when(record.next_run_at)
@@ -135,11 +156,9 @@ class LookAhead(Inquiry):
         if record.state == JobState.REMOVED:
             return Finding("removed", f"The job was removed {since}.")
         if record.state == JobState.PAUSED:
-            by = (
-                f"after {record.failures} failures in a row (--pause-after)"
-                if record.reason == "failures"
-                else "by a user"
-            )
+            is_limit = job.pause_after and record.failures >= job.pause_after
+            cause = "(--pause-after)" if is_limit else "(its key or its account was refused)"
+            by = f"after {record.failures} failures in a row {cause}" if record.reason == "failures" else "by a user"
             return Finding("paused", f"The job was paused {by}, {since}.", command_on(record, "resume"))
         if record.reason == "times":
             text = f"The job has ended, since it has had its {job.times} runs (--times)."

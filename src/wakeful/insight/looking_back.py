@@ -10,7 +10,7 @@ from wakeful.ledger.lookup import with_deliveries
 from wakeful.model.actions import FOR_PEOPLE
 from wakeful.model.job import describe
 from wakeful.model.record import command_on
-from wakeful.model.run import MANUAL, LedgerRun, Run, Status
+from wakeful.model.run import MANUAL, SCHEDULE, LedgerRun, Run, Status
 from wakeful.schedules.timeline import INSTANT
 
 # People give a time to the minute, and an occurrence may fall anywhere in that minute.
@@ -31,9 +31,10 @@ class LookBack(Inquiry):
             # What went unrun just before is most likely what the user is missing.
             before = runs.last_occurrence(run.job_id, by=(run.first_scheduled_for or run.scheduled_for) - INSTANT)
             findings += self._story(before) if before and before.status not in (Status.OK, run.status) else []
-        findings += [
-            f for newest in runs.newest(self._record.id, 1) if newest.trigger == MANUAL for f in self._story(newest)
-        ]
+        for latest in runs.newest(self._record.id, 1):
+            if latest.trigger != SCHEDULE:
+                findings = [*(findings if run else []), *self._story(latest)]
+                run = run or latest
         # An earlier message that never came is worth knowing of, however well the last run went.
         for status in ("pending", "failed"):
             for newest in self._tx.deliveries.newest(self._record.id, 1, status):

@@ -75,7 +75,7 @@ def engine_troubles(tx: Transaction, machine: Machine, settings: Settings, sessi
 
 def stale_configs(engines: Iterable[Generation], settings: Settings) -> list[str]:
     return [
-        f"the scheduler ({engine.label}) has other agents or channels than the config has now. "
+        f"the scheduler ({engine.label}) has other agents, channels or budgets than the config has now. "
         f"If it is `wakeful serve`, have it read the config again: kill -HUP {engine.process.pid}"
         for engine in engines
         if engine.config != settings.digest()

@@ -41,7 +41,7 @@ def explain(
     if record.error:
         text = f"The job cannot run, since {record.error}. Add it again with --replace, or remove it."
         return Explanation(record, None, [], [Finding("unreadable", text, command_on(record, "rm"))])
-    back, ahead = LookBack(tx, record, machine), LookAhead(tx, record, machine)
+    back, ahead = LookBack(tx, record, machine, settings), LookAhead(tx, record, machine, settings)
     zone = find_zone(record.schedule.tz)
     run, happened = back.last() if at is None else back.at(parse_moment(at, zone, tx.now, past=True))
     stale = stale_configs(serving(tx, machine, record._queue), settings)

@@ -1,14 +1,19 @@
 """Claim: stamps as many waiting runs as an engine has slots for."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from datetime import datetime
 from itertools import product
 
 from wakeful.ledger.batches import BATCH
+from wakeful.ledger.post import post_budget_notice
 from wakeful.ledger.rows import never_started
-from wakeful.ledger.turns import brief_for
+from wakeful.ledger.skips import fold_skip
+from wakeful.ledger.spending import caps_of, count_run, first_reached, payer_of
+from wakeful.ledger.turns import read_brief, release_prompts
 from wakeful.model.record import JobRecord, JobState, Scope, set_state
-from wakeful.model.run import SCHEDULE, LedgerRun, Status
+from wakeful.model.run import BACKGROUND, UNASKED, LedgerRun, Status
+from wakeful.model.settings import Settings
 from wakeful.rules.slots import Slots, Waiting, choose
 from wakeful.store import Transaction
 
@@ -22,9 +27,10 @@ class Claim:
     runs: list[LedgerRun]
     # Where none was ready, when the first will be.
     again_at: datetime | None = None
+    over_budget: Sequence[LedgerRun] = ()
 
 
-def claim(tx: Transaction, generation: str, queue: str, slots: Slots, *, catch_up: bool) -> Claim:
+def claim(tx: Transaction, generation: str, queue: str, slots: Slots, settings: Settings, *, catch_up: bool) -> Claim:
     waiting: list[Waiting] = []
     for agent, late in product((False, True), {False, catch_up}):
         if (room := slots.room(agent=agent, catch_up=late)) > 0:
@@ -32,36 +38,57 @@ def claim(tx: Transaction, generation: str, queue: str, slots: Slots, *, catch_u
     chosen = choose((run for run in waiting if run.not_before <= tx.now), slots)
     if not chosen:
         return Claim([], min((run.not_before for run in waiting), default=None))
-    return _start(tx, generation, queue, chosen)
+    return _start(tx, generation, queue, chosen, settings)
 
 
-def claim_turn(tx: Transaction, generation: str, scope: Scope, *, catch_up: bool) -> Claim:
+def claim_turn(tx: Transaction, generation: str, scope: Scope, settings: Settings, *, catch_up: bool) -> Claim:
     """The next turn of the session that an engine hosts, which needs no slot."""
     head = tx.runs.head_of_inbox(scope.session or "", catch_up=catch_up)
     if head is None or head.not_before > tx.now:
         return Claim([], head.not_before if head else None)
-    return _start(tx, generation, scope.queue, [head])
+    return _start(tx, generation, scope.queue, [head], settings)
 
 
-def _start(tx: Transaction, generation: str, queue: str, chosen: list[Waiting]) -> Claim:
+def _start(tx: Transaction, generation: str, queue: str, chosen: list[Waiting], settings: Settings) -> Claim:
     if not tx.generations.hold(generation):
         raise Fenced
     records = tx.jobs.lock({run.job_id for run in chosen})
     started = tx.runs.start([run.seq for run in _within_times(chosen, records)], generation, queue, tx.now)
     started.sort(key=lambda run: (run.catch_up, run.not_before, run.seq))
+    over_budget = [run for run in started if not _admit(tx, records[run.job_id], run, settings)]
+    tx.runs.save_endings(over_budget)
+    for run in over_budget:
+        fold_skip(tx, run)
+    started = [run for run in started if run.status == Status.RUNNING]
     counted = [records[run.job_id] for run in started if _counts(run)]
     for record in counted:
         record.runs += 1
         if (times := _times(record)) and record.runs >= times:
             _end(tx, record)
     tx.jobs.save_progress({record.id: record for record in counted}.values())
-    for run in started:
-        run.brief = brief_for(tx, run) if run.agent else None
-    return Claim(started)
+    return Claim(started, over_budget=over_budget)
+
+
+def _admit(tx: Transaction, record: JobRecord, run: LedgerRun, settings: Settings) -> bool:
+    """Counts the run against its budgets and briefs it, or ends it in memory."""
+    payer = payer_of(tx, record, run)
+    caps = [] if run.trigger == BACKGROUND else caps_of(tx, payer, settings)
+    if cap := first_reached(tx, caps):
+        never_started([run], Status.SKIPPED, "budget", tx.now)
+        run.started_at, run.error = None, cap.reached_in_words(tx.now)
+        post_budget_notice(tx, payer.record, run, cap, settings)
+        return False
+    count_run(tx, payer, run, caps)
+    if run.session:
+        release_prompts(tx, run.session)
+    metered = any(cap.limit.measure != "runs" for cap in caps)
+    if run.agent or run.parent or metered or record._gate_digest:
+        run.brief = replace(read_brief(tx, run), metered=metered, gate_digest=record._gate_digest)
+    return True
 
 
 def _counts(run: LedgerRun) -> bool:
-    return run.trigger == SCHEDULE and run.attempt == 1
+    return run.trigger in UNASKED and run.attempt == 1
 
 
 def _times(record: JobRecord) -> int | None:

@@ -5,16 +5,26 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from wakeful.ledger.background import tell_of_the_end
+from wakeful.ledger.chains import queue_followers
 from wakeful.ledger.jobs import give_back_run, halt
-from wakeful.ledger.post import post_answer, post_failure
-from wakeful.ledger.rows import never_started, queued_run
+from wakeful.ledger.post import LOOK_BACK, post_answer, post_failure
+from wakeful.ledger.retries import next_attempt
+from wakeful.ledger.rows import never_started
+from wakeful.ledger.skips import fold_skip
+from wakeful.ledger.spending import book, book_unanswered, caps_of, count_run, payer_of
 from wakeful.ledger.turns import keep_turn
-from wakeful.model.record import HOST, PRIVATE, JobRecord, JobState, timeline_of
-from wakeful.model.run import BACKGROUND, CHAT, FAILURES, MESSAGES, SCHEDULE, LedgerRun, Outcome, Report, Status
+from wakeful.model.record import JobRecord, JobState
+from wakeful.model.run import (
+    BACKGROUND,
+    FAILURES,
+    UNASKED,
+    LedgerRun,
+    Outcome,
+    Report,
+    Status,
+)
 from wakeful.model.settings import Settings
-from wakeful.rules.alerts import FAILURES_BEFORE_ALERT
-from wakeful.rules.overlap import keeps_every_occurrence
-from wakeful.rules.retry import plan_retry
+from wakeful.rules.alerts import FAILURES_BEFORE_ALERT, LOCKED_OUT
 from wakeful.store import Transaction
 
 
@@ -34,13 +44,16 @@ def finish(tx: Transaction, reports: Sequence[Report], settings: Settings) -> li
     endings, unfinished = [], []
     for report in reports:
         run, progress = stored[report.run.id], report.progress
-        # What a run has spent is true whoever holds it now.
-        run.model, run.usage, run.leader = progress.model, progress.usage, progress.leader
+        book(tx, records[run.job_id], run, progress)
+        run.model, run.leader = progress.model or run.model, progress.leader
         run.refusals, run.worktree = progress.refusals, progress.worktree
         ends = report.outcome is not None and _may_end(tx, run, report)
         if run.session and (ends or _holds(run, report)):
             keep_turn(tx, run.session, report, settings.sessions)
         if report.outcome and ends:
+            run.answered_late = run.status != Status.RUNNING
+            if report.outcome.status == Status.OK and progress.gate_digest:
+                records[run.job_id]._gate_digest = progress.gate_digest
             endings.append(
                 end_run(tx, records[run.job_id], run, report.outcome, report.finished_at or tx.now, settings)
             )
@@ -77,11 +90,15 @@ def end_run(
     run.status, run.reason, run.output, run.error = outcome.status, outcome.reason, outcome.output, outcome.error
     run.finished_at = when
     record.last_status = str(run.status)
+    book_unanswered(tx, record, run)
     if run.trigger == BACKGROUND:
         tell_of_the_end(tx, run)
         return Ending(run)
-    if run.status == Status.SKIPPED and run.trigger == SCHEDULE and run.attempt == 1:
-        give_back_run(tx, record)
+    if run.status == Status.SKIPPED:
+        payer = payer_of(tx, record, run)
+        count_run(tx, payer, run, caps_of(tx, payer, settings), -1, run.started_at)
+        if run.trigger in UNASKED and run.attempt == 1:
+            give_back_run(tx, record)
     if run.status == Status.OK:
         record.failures = 0
         post_answer(tx, record, run, settings)
@@ -89,10 +106,10 @@ def end_run(
         return Ending(run)
     # An occurrence is counted at its first failure, since a newer one may yet take its retry's place.
     record.failures = record.failures + 1 if run.attempt == 1 else max(record.failures, 1)
-    retry = _retry(tx, record, run, outcome)
+    retry = next_attempt(tx, record, run, outcome)
     given_up = record.failures - (retry is not None)
     limit = None if record.error else record.definition.pause_after
-    paused = bool(limit and given_up >= limit and record.enabled)
+    paused = record.enabled and (bool(limit and given_up >= limit) or _is_locked_out(tx, record, run))
     if paused:
         halt(tx, record, "failures")
     elif retry and (record._alerted_at or run.attempt > 1 or given_up < FAILURES_BEFORE_ALERT):
@@ -105,41 +122,24 @@ def write_endings(tx: Transaction, endings: Sequence[Ending], records: dict[str,
     tx.runs.save_endings([ending.run for ending in endings])
     tx.runs.insert([ending.retry for ending in endings if ending.retry])
     tx.jobs.save_progress([records[job_id] for job_id in {ending.run.job_id: None for ending in endings}])
+    parents = [
+        (records[ending.run.job_id], ending.run)
+        for ending in endings
+        if not ending.retry and _has_an_outcome(ending.run)
+    ]
+    queue_followers(tx, [(record.name, run) for record, run in parents if record.state != JobState.REMOVED])
+    for ending in endings:
+        if ending.run.status == Status.SKIPPED:
+            fold_skip(tx, ending.run)
 
 
-def _retry(tx: Transaction, record: JobRecord, run: LedgerRun, outcome: Outcome) -> LedgerRun | None:
-    scheduled = run.trigger == SCHEDULE
-    if run.trigger in MESSAGES:
-        return _retry_message(tx, record, run, outcome)
-    if record.error or run.stop_reason or record.state == JobState.REMOVED:
-        return None
-    if scheduled and record.state == JobState.PAUSED:
-        return None
-    # Whoever waits for a manual run sees it fail, and would not expect it again from some later engine.
-    if not scheduled and (run.queue or "").startswith(PRIVATE) and not (run.queue or "").startswith(HOST):
-        return None
-    job = record.definition
-    # A job that has had its `times` has no next run, but its retries still keep within the schedule's step.
-    next_occurrence = record._next_run_at or (timeline_of(record, job).nth(1) if record.reason == "times" else None)
-    when = plan_retry(job, run.attempt, outcome, tx.now, next_occurrence)
-    if when is None:
-        return None
-    if scheduled and not keeps_every_occurrence(job):
-        others = tx.runs.open_of([record.id])[record.id]
-        if any((other.ordinal or 0) > (run.ordinal or 0) for other in others):
-            return None
-    return queued_run(record, run.trigger, run.scheduled_for, when, ordinal=run.ordinal, attempt=run.attempt + 1)
+def _has_an_outcome(run: LedgerRun) -> bool:
+    return run.status in (Status.OK, *FAILURES) or (run.status, run.reason) == (Status.CANCELLED, "budget")
 
 
-def _retry_message(tx: Transaction, record: JobRecord, run: LedgerRun, outcome: Outcome) -> LedgerRun | None:
-    """After a passing fault of the provider, unless its sender is there to see it fail."""
-    when = (
-        None
-        if run.trigger == CHAT or run.stop_reason
-        else plan_retry(record.definition, run.attempt, outcome, tx.now, None)
-    )
-    if when is None:
-        return None
-    retry = queued_run(record, run.trigger, run.scheduled_for, when, attempt=run.attempt + 1)
-    retry.snapshot, retry.session, retry.parent, retry.depth = run.snapshot, run.session, run.parent, run.depth
-    return retry
+def _is_locked_out(tx: Transaction, record: JobRecord, run: LedgerRun) -> bool:
+    """A refused key or an empty account does not mend itself. It pauses the job as the first alert is due."""
+    if run.reason not in LOCKED_OUT or record.failures < FAILURES_BEFORE_ALERT:
+        return False
+    earlier = (other for other in tx.runs.newest(record.id, LOOK_BACK) if other.status in (Status.OK, *FAILURES))
+    return next((other.reason in LOCKED_OUT for other in earlier), False)

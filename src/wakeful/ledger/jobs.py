@@ -6,6 +6,7 @@ from datetime import datetime
 from typing import Any
 
 from wakeful.errors import InvalidInput, JobExists, WakefulError, quoted
+from wakeful.ledger import chains
 from wakeful.ledger.batches import batches
 from wakeful.ledger.rows import never_started
 from wakeful.ledger.tick import live_open_runs, move_on, plan, settle
@@ -13,7 +14,7 @@ from wakeful.model.definition import with_changes
 from wakeful.model.ids import new_job_id
 from wakeful.model.job import Job, calendar_of
 from wakeful.model.record import JobRecord, JobState, define, set_state, timeline_of
-from wakeful.model.run import SCHEDULE, LedgerRun, Status
+from wakeful.model.run import UNASKED, LedgerRun, Status
 from wakeful.schedules import At, Every, Schedule
 from wakeful.schedules.timeline import INSTANT, pin
 from wakeful.store import Transaction
@@ -43,6 +44,9 @@ def add(
                 _redefine(tx, record, job, asked_at, machine, anew=True)
             records.append(record)
         tx.jobs.insert(list(new.values()))
+    # Once all are there, since a job may come before its parent.
+    for record in records:
+        chains.link(tx, record)
     return records
 
 
@@ -52,7 +56,12 @@ def edit(tx: Transaction, record: JobRecord, changes: Mapping[str, Any], machine
         raise JobExists(f"another job is named {quoted(job.name)}: use another name")
     if changes.get("times") and job.times and job.times <= record.runs:
         raise InvalidInput(f"{quoted(record.name)} has run {record.runs} times already: give a greater number of times")
+    old_name, old_parent = record.name, record._after
     _redefine(tx, record, job, tx.now, machine, anew=False)
+    if record.name != old_name:
+        chains.rename(tx, old_name, record.name)
+    if record._after != old_parent or (record.name != old_name and tx.jobs.lock_followers([record.name])):
+        chains.link(tx, record)
 
 
 def for_each(
@@ -92,7 +101,7 @@ def halt(tx: Transaction, record: JobRecord, reason: str) -> None:
 
 def _waiting(tx: Transaction, record: JobRecord) -> list[LedgerRun]:
     open_runs = tx.runs.open_of([record.id])[record.id]
-    return [run for run in open_runs if run.status == Status.QUEUED and run.trigger == SCHEDULE]
+    return [run for run in open_runs if run.status == Status.QUEUED and run.trigger in UNASKED]
 
 
 def resume(tx: Transaction, records: Collection[JobRecord]) -> list[JobRecord]:
@@ -208,6 +217,8 @@ def _activate(record: JobRecord, now: datetime) -> None:
 
 
 def _refuse_if_it_never_runs(record: JobRecord, now: datetime | None = None) -> None:
+    if record._after:
+        return
     job = record.definition
     timeline = replace(timeline_of(record, job), until=None)
     if timeline.calendar and timeline.nth(1) and not next(timeline.open_times(), None):

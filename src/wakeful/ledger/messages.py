@@ -8,7 +8,7 @@ from wakeful.model.actions import Prompt
 from wakeful.model.job import Job
 from wakeful.model.output import clipped
 from wakeful.model.record import DEFAULT_QUEUE, STAND_IN, JobRecord, JobState, define
-from wakeful.model.run import MESSAGES, LedgerRun, Status
+from wakeful.model.run import DELIVERY, MANUAL, MESSAGES, UNASKED, LedgerRun, Status
 from wakeful.rules.overlap import MOST_WAITING
 from wakeful.schedules import At
 from wakeful.schedules.zones import local_zone
@@ -48,6 +48,8 @@ def leave(
     run = queued_run(record, trigger, tx.now, not_before, queue=queue, deferred=deferred)
     run.exclusive = False
     run.parent, run.depth = (parent.id, parent.depth + 1) if parent else (None, 0)
+    if parent and trigger != DELIVERY:
+        run.payer = parent.job_id if parent.trigger in (*UNASKED, MANUAL) else parent.payer
     if run.session:
         tx.sessions.lock(run.session, tx.now)
         if deferred:

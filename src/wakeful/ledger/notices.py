@@ -1,7 +1,11 @@
 """The words of what wakeful itself tells people."""
 
+from datetime import datetime
+
+from wakeful.model.budget import limits_in
 from wakeful.model.record import JobRecord, command_on
 from wakeful.model.run import Run
+from wakeful.rules.budget import Cap
 from wakeful.schedules.moments import moment_in_words
 from wakeful.schedules.zones import find_zone
 
@@ -21,6 +25,27 @@ def alert(record: JobRecord, run: Run) -> str:
 def recovery(record: JobRecord, run: Run, last_failure: Run | None) -> str:
     before = f"\nBefore that: {_cause(record, last_failure)}" if last_failure else ""
     return f'The job "{record.name}" works again: its run of {_time(record, run)} ended ok.{before}\n\n{_more(record)}'
+
+
+def budget(record: JobRecord, cap: Cap, now: datetime) -> str:
+    effect = "A run that reaches it is stopped" if cap.limit.period == "run" else "Runs are skipped until then"
+    mend = f"run: {command}" if (command := raise_command(record, cap)) else "raise it under [budget] in the config."
+    return (
+        f'The job "{record.name}" was held back: {cap.reached_in_words(now)}.\n'
+        f"{effect}, with no further notice. To allow more, {mend}"
+    )
+
+
+def raise_command(record: JobRecord, cap: Cap) -> str | None:
+    """It doubles that limit, and repeats the job's others of the kind, which the flag would otherwise drop."""
+    same = (
+        [limit for limit in limits_in(record.definition) if limit.measure == cap.limit.measure]
+        if cap.is_the_jobs and not record.error
+        else []
+    )
+    amounts = [f"{limit.amount * (1 + (limit == cap.limit)):f}".rstrip("0").rstrip(".") for limit in same]
+    flags = [f"--max-{limit.measure} {amount}/{limit.period}" for limit, amount in zip(same, amounts, strict=True)]
+    return command_on(record, "edit", " ".join(flags)) if flags else None
 
 
 def expiry(record: JobRecord) -> str:

@@ -17,7 +17,13 @@ from wakeful.model.target import kind_of
 from wakeful.rules.sending import PATIENCE, plan_next_try
 from wakeful.store import Transaction
 
-_TITLES = {"answer": "{}", "failure": "{} failed", "alert": "{} is failing", "recovery": "{} works again"}
+_TITLES = {
+    "answer": "{}",
+    "failure": "{} failed",
+    "alert": "{} is failing",
+    "recovery": "{} works again",
+    "budget": "{} has reached a budget",
+}
 
 
 @dataclass(slots=True)

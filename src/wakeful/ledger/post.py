@@ -17,6 +17,7 @@ from wakeful.model.session_keys import session_key
 from wakeful.model.settings import Settings
 from wakeful.model.target import kind_of
 from wakeful.rules.alerts import alert_targets, answer_targets, should_alert
+from wakeful.rules.budget import Cap
 from wakeful.rules.sending import digest_of, why_withheld
 from wakeful.store import Transaction
 
@@ -57,6 +58,17 @@ def post_failure(
         record._alerted_at = tx.now
         rows += [_row(tx, run, "alert", t, notices.alert(record, run)) for t in targets if t not in told]
     _post(tx, run, rows, settings)
+
+
+def post_budget_notice(tx: Transaction, record: JobRecord, run: LedgerRun, cap: Cap, settings: Settings) -> None:
+    """Each target hears once of each budget in a period, however many runs and jobs it stops."""
+    job = _as_it_was(record, run)
+    targets = _alert_targets(record, job, settings) if job else ()
+    key = f"{cap.account} {cap.limit} {cap.period(tx.now)[0].timestamp()}"
+    untold = [target for target in targets if tx.books.tell_once(digest_of(f"{key} {target}"), tx.now)]
+    _post(
+        tx, run, [_row(tx, run, "budget", target, notices.budget(record, cap, tx.now)) for target in untold], settings
+    )
 
 
 def hand_to_session(tx: Transaction, delivery: Delivery, run: LedgerRun, settings: Settings) -> None:

@@ -2,10 +2,13 @@
 
 from collections import Counter
 from collections.abc import Collection
+from datetime import timedelta
 
 from wakeful.ledger.batches import BATCH
 from wakeful.model.settings import HistorySettings
 from wakeful.store import Transaction
+
+BOOKS_KEPT = timedelta(days=400)
 
 
 def prunable(tx: Transaction, limits: HistorySettings) -> list[int]:
@@ -30,5 +33,6 @@ def prune(tx: Transaction, seqs: Collection[int], limits: HistorySettings) -> in
         record.pruned += occurrences[record.id]
     tx.jobs.save_progress(records)
     job_ids = tx.jobs.delete_forgotten(tx.now - limits.max_age, BATCH)
+    tx.books.forget(tx.now - max(BOOKS_KEPT, limits.max_age))
     tx.deliveries.forget(run_ids, job_ids)
     return len(run_ids) + len(job_ids) + tx.sessions.delete_forgotten(tx.now - limits.max_age, BATCH)

@@ -60,7 +60,7 @@ def settle(tx: Transaction, plans: Sequence[Plan], open_runs: Mapping[str, Seque
 
 def move_on(record: JobRecord, timeline: Timeline, next_time: datetime | None, now: datetime) -> None:
     record._cursor, record._next_run_at = timeline.cursor, next_time
-    if next_time is None:
+    if next_time is None and not record._after:
         cut_off = timeline.until is not None and timeline.schedule.next_after(timeline.cursor) is not None
         set_state(record, JobState.ENDED, "until" if cut_off else "done", now)
 

@@ -2,13 +2,14 @@
 
 from collections.abc import Collection
 from contextlib import suppress
+from dataclasses import replace
 
 from wakeful.errors import InvalidInput
 from wakeful.ledger.messages import LONGEST_MESSAGE, deferred_messages
 from wakeful.model.actions import Prompt
 from wakeful.model.definition import decode
 from wakeful.model.output import clipped
-from wakeful.model.run import MESSAGES, LedgerRun, Report, Status
+from wakeful.model.run import AFTER, MESSAGES, LedgerRun, Report, Status
 from wakeful.model.session import Brief, Turn
 from wakeful.model.settings import SessionSettings
 from wakeful.rules.history import fitted, tokens_in, too_old
@@ -27,25 +28,33 @@ def prompt_of(definition: str | None) -> Prompt | None:
     return None
 
 
-def brief_for(tx: Transaction, run: LedgerRun) -> Brief:
+def read_brief(tx: Transaction, run: LedgerRun) -> Brief:
     prompt = prompt_of(run.snapshot)
     answers = tx.runs.answers(run.job_id, LOOK_BACK) if prompt and prompt.remember else []
     remembered = [answer for answer in answers if not is_silence(answer[1])][: prompt.remember if prompt else 0][::-1]
+    parent = tx.runs.get([run.parent]).get(run.parent) if run.parent and run.trigger == AFTER else None
+    told = "\n".join(filter(None, [parent.output, parent.error])) if parent else ""
+    brief = Brief(remembered=remembered, parent=(parent.job, str(parent.status), told) if parent else None)
     if not run.session:
-        return Brief(remembered=remembered)
-    resume = tx.sessions.lock(run.session, tx.now)._resume
-    return Brief(tx.sessions.history(run.session), resume, news_for(tx, run.session), remembered)
+        return brief
+    session = tx.sessions.get(run.session)
+    history, news = tx.sessions.history(run.session), news_for(tx, run.session)
+    return replace(brief, history=history, resume=session._resume if session else None, news=news)
 
 
 def news_for(tx: Transaction, key: str) -> dict[str, str]:
-    """A turn is coming. Messages that waited for one come with it, and jobs' prompts get their own after it."""
-    deferred = [run for run in tx.runs.in_session(key, Status.QUEUED) if run.deferred]
-    released = [run for run in deferred if run.trigger not in MESSAGES]
+    """The messages that wait for the session's next turn."""
+    news = {run.id: prompt.text for run in deferred_messages(tx, key) if (prompt := prompt_of(run.snapshot))}
+    return {id: clipped(text, max(SHORTEST_NEWS, LONGEST_MESSAGE // len(news))) for id, text in news.items()}
+
+
+def release_prompts(tx: Transaction, key: str) -> None:
+    """A turn is coming. A job's prompt that waited for one has its own rights and targets, so it gets the next."""
+    tx.sessions.lock(key, tx.now)
+    released = [run for run in tx.runs.in_session(key, Status.QUEUED) if run.deferred and run.trigger not in MESSAGES]
     for run in released:
         run.deferred, run.not_before = False, run.not_before and min(run.not_before, tx.now)
     tx.runs.undefer(released)
-    news = {run.id: prompt.text for run in deferred if run.trigger in MESSAGES and (prompt := prompt_of(run.snapshot))}
-    return {id: clipped(text, max(SHORTEST_NEWS, LONGEST_MESSAGE // len(news))) for id, text in news.items()}
 
 
 def mark_told(tx: Transaction, key: str, news: Collection[str]) -> None:

@@ -8,10 +8,12 @@ from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
-from wakeful.errors import WakefulError
+from wakeful.errors import InvalidInput, StoreError, WakefulError
+from wakeful.model.budget import Allowance
 from wakeful.model.job import Job
 from wakeful.model.output import Output, Transcript, storable
-from wakeful.model.run import LedgerRun, Progress, Usage
+from wakeful.model.prices import cost_of
+from wakeful.model.run import Charge, LedgerRun, Progress, Usage
 from wakeful.model.session import Brief, Line
 from wakeful.model.settings import Settings
 from wakeful.system.machine import Process
@@ -20,10 +22,14 @@ MOST_REFUSALS = 20
 LONGEST_REFUSAL = 500
 
 
+# Books what the run has spent and says what it may still. With a guess at a request, that is about to be sent.
+Meter = Callable[[Progress, Usage | None], Allowance]
+
+
 class RunContext:
     """The run under way: its facts, its cancel flag, and ways to put things on its record. Any thread may use it."""
 
-    def __init__(self, run: LedgerRun, settings: Settings, on_progress: Callable[[], None]) -> None:
+    def __init__(self, run: LedgerRun, settings: Settings, on_progress: Callable[[], None], meter: Meter) -> None:
         self.job = run.job
         self.job_id = run.job_id
         self.run_id = run.id
@@ -32,6 +38,10 @@ class RunContext:
         self.attempt = run.attempt
         self.session = run.session
         self._run, self._brief = run, run.brief or Brief()
+        # What the job that this one follows answered, and what this one's gate printed.
+        self.parent_output = self._brief.parent[2] if self._brief.parent else None
+        self.gate_output: str | None = None
+        self._meter = meter
         self._settings = settings
         self._on_progress = on_progress
         self._stop = threading.Event()
@@ -48,8 +58,9 @@ class RunContext:
         self._lines: tuple[Line, ...] = ()
         self._resume: Mapping[str, Any] | None = None
         self._checklist: str | None = None
-        # What the run's earlier stages have for the agent, as (what it is, the text).
-        self._data: list[tuple[str, str]] = []
+        self._gate_digest: str | None = None
+        self._charges: list[Charge] = []
+        self._over_budget: str | None = None
         # What the agent said as it ended its job.
         self._summary: str | None = None
         self._has_processes = False
@@ -60,8 +71,8 @@ class RunContext:
 
     @property
     def cancelled(self) -> bool:
-        """True once the run has timed out or been told to stop."""
-        return self.wait_cancelled(0)
+        """True once the run has timed out, used up a budget or been told to stop."""
+        return self.wait_cancelled(0) or self._over_budget is not None
 
     def wait_cancelled(self, timeout: float | None = None) -> bool:
         """Sleeps for up to `timeout` seconds, but no longer than until the run is told to stop. Gives `cancelled`."""
@@ -70,14 +81,43 @@ class RunContext:
         return stopped
 
     def report_usage(
-        self, *, input_tokens: int = 0, output_tokens: int = 0, requests: int = 1, model: str | None = None
+        self,
+        *,
+        input_tokens: int = 0,
+        output_tokens: int = 0,
+        requests: int = 1,
+        model: str | None = None,
+        cost: float | None = None,
     ) -> None:
-        """Adds to the run's usage, which is stored at once, so that a crash does not hide it."""
-        more = Usage(requests=int(requests), input_tokens=int(input_tokens), output_tokens=int(output_tokens))
+        """Adds to the run's usage, which is stored at once. With no `cost`, the model's price is used.
+
+        The report that uses up a budget sets `cancelled`. Any after that is stored too, and then raises.
+        """
+        was_over, model = self._over_budget, storable(str(model)) if model else self._model
+        tokens = {"input_tokens": int(input_tokens), "output_tokens": int(output_tokens)}
+        if not all(0 <= number < 10**12 for number in (*tokens.values(), requests, cost or 0)):
+            raise InvalidInput("usage must be given in numbers that are 0 or more")
+        if cost is None and model:
+            cost = cost_of(model, self._settings, *tokens.values())
+        self._charge(model, Usage(requests=int(requests), **tokens, cost=None if cost is None else float(cost)))
+        self._over_budget = self._allowance().spent if self._brief.metered else None
+        if was_over:
+            raise OverBudget(was_over)
+
+    def _charge(self, model: str | None, usage: Usage) -> None:
         with self._lock:
-            self._usage = (self._usage or Usage()) + more
-            self._model = storable(str(model)) if model else self._model
+            self._usage, self._model = (self._usage or Usage()) + usage, model
+            self._charges.append(Charge(model, usage))
         self._on_progress()
+
+    def _allowance(self, asking: Usage | None = None) -> Allowance:
+        """Blocks. Whatever would spend calls this first, and again once it has spent."""
+        try:
+            return self._meter(self._progress(), asking)
+        except StoreError as error:
+            if asking and self._brief.metered:
+                raise RunFailed(f"its budget cannot be checked: {error}", reason="store", passing=True) from None
+            return Allowance()
 
     def log(self, text: str, *, kind: str = "note") -> None:
         """Adds to what `wakeful logs` shows."""
@@ -85,9 +125,19 @@ class RunContext:
         self._on_progress()
 
     def _progress(self) -> Progress:
-        log, refusals = self._transcript.unstored(), self._refusals or None
+        with self._lock:
+            usage, charges = self._usage, tuple(self._charges)
         return Progress(
-            self._model, self._usage, self._leader, log, refusals, self._worktree, self._lines, self._resume
+            self._model,
+            usage,
+            self._leader,
+            self._transcript.unstored(),
+            refusals=self._refusals or None,
+            worktree=self._worktree,
+            lines=self._lines,
+            resume=self._resume,
+            charges=charges,
+            gate_digest=self._gate_digest,
         )
 
     def _refused(self, call: str) -> None:
@@ -103,6 +153,10 @@ class RunFailed(WakefulError):
     ) -> None:
         super().__init__(message)
         self.reason, self.passing, self.retry_after = reason, passing, retry_after
+
+
+class OverBudget(WakefulError):
+    """Ends a run as cancelled, with the reason `budget`."""
 
 
 class RunSkipped(Exception):

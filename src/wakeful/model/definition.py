@@ -12,12 +12,12 @@ from wakeful.errors import InvalidInput, did_you_mean, quoted
 from wakeful.model.actions import ACTIONS, Action
 from wakeful.model.job import Job
 from wakeful.model.target import redacted
-from wakeful.schedules import At, Cron, Every, Schedule
+from wakeful.schedules import After, At, Cron, Every, Schedule
 from wakeful.schedules.durations import format_duration
 from wakeful.schedules.moments import iso
 
 TARGET_OPTIONS = {"deliver", "alert"}
-LIST_OPTIONS = {*TARGET_OPTIONS, "allow", "skip_dates"}
+LIST_OPTIONS = {*TARGET_OPTIONS, "allow", "skip_dates", "max_runs", "max_tokens", "max_cost"}
 CALENDAR_OPTIONS = ("between", "skip_dates", "skip_holidays", "workdays")
 
 
@@ -49,6 +49,8 @@ def schedule_to_json(schedule: Schedule) -> dict[str, Any]:
             fields = {"every": plain(schedule.interval), "anchor": plain(schedule.anchor)}
         case Cron():
             fields = {"expr": schedule.expr}
+        case After():
+            fields = {"job": schedule.job, "on": schedule.on}
     return {"kind": schedule.kind, **fields, "tz": schedule.tz}
 
 
@@ -60,6 +62,8 @@ def schedule_from_json(data: Mapping[str, Any]) -> Schedule:
             return Every(data["every"], anchor=data["anchor"], tz=data["tz"])
         case "cron":
             return Cron(data["expr"], tz=data["tz"])
+        case "after":
+            return After(data["job"], on=data["on"], tz=data["tz"])
     raise InvalidInput(f"there is no kind of schedule {quoted(data['kind'])}")
 
 

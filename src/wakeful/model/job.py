@@ -12,6 +12,7 @@ from pydantic.dataclasses import dataclass
 
 from wakeful.errors import quoted
 from wakeful.model.actions import STRICT, Action, Prompt
+from wakeful.model.budget import CostLimits, RunLimits, TokenLimits
 from wakeful.model.fields import Count, Duration, Name, PositiveDuration, Text, refuses_plainly
 from wakeful.model.target import Targets
 from wakeful.schedules import Schedule
@@ -92,6 +93,15 @@ class Job:
         Literal["always", "change", "failure"], _help("What to send: each answer, one that differs, or only failures.")
     ] = "always"
     alert: Annotated[Targets, _help("Where to tell of failures, in place of the config's or the above.", "TARGET")] = ()
+    gate: Annotated[
+        Text | None, _help("Run this first. Exit 0 goes on, with its output; 1 skips the run.", "SHELL")
+    ] = None
+    gate_on_change: Annotated[
+        Text | None, _help("Run this first, and go on only if its output has changed.", "SHELL")
+    ] = None
+    max_runs: Annotated[RunLimits, _help("Skip runs beyond this: 20/day, 400/month.", "N/PERIOD")] = ()
+    max_tokens: Annotated[TokenLimits, _help("Stop at this many tokens: 50k/run, 1M/day, 20M/month.", "N/PERIOD")] = ()
+    max_cost: Annotated[CostLimits, _help("Stop at this many US dollars: 0.50/run, 2/day, 30/month.", "N/PERIOD")] = ()
     times: Annotated[Count | None, _help("End after this many scheduled runs.", "N")] = None
     until: Annotated[datetime | None, _help("End at this time.", "TIME")] = None
     pause_after: Annotated[Count | None, _help("Pause after this many failures in a row.", "N")] = None

@@ -2,6 +2,7 @@
 
 import threading
 from collections import deque
+from hashlib import sha256
 
 from wakeful.model.run import LogEntry
 
@@ -13,8 +14,14 @@ _ENTRY_OVERHEAD = 32
 class Output:
     def __init__(self) -> None:
         self._head, self._tail, self._cut = bytearray(), bytearray(), 0
+        self._whole = sha256()
+
+    def digest(self) -> bytes:
+        """Of all of it, the part that is cut included."""
+        return self._whole.digest()
 
     def add(self, data: bytes) -> None:
+        self._whole.update(data)
         room = KEPT - len(self._head)
         self._head += data[:room]
         self._tail += data[room:]

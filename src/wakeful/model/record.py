@@ -12,7 +12,7 @@ from wakeful.model.actions import Action
 from wakeful.model.definition import decode, encode, job_as_shown
 from wakeful.model.job import Job, calendar_of, describe
 from wakeful.model.session_keys import session_of
-from wakeful.schedules import Schedule
+from wakeful.schedules import After, Schedule
 from wakeful.schedules.moments import iso
 from wakeful.schedules.timeline import Timeline, stagger_offset
 
@@ -68,6 +68,10 @@ class JobRecord:
     _session: str | None = field(default=None, repr=False)
     # The next occurrence, even one that its calendar will skip.
     _next_run_at: datetime | None = field(default=None, repr=False)
+    # The name of the job that it follows.
+    _after: str | None = field(default=None, repr=False)
+    # Of what its gate on change printed for the last run that ended ok.
+    _gate_digest: str | None = field(default=None, repr=False)
     _cursor: datetime = field(repr=False)
     _state_since: datetime = field(repr=False)
     # When its failures were last told of, unless it has worked since.
@@ -86,7 +90,7 @@ class JobRecord:
             self._decoded = self._decoded or decode(self._definition)
         except InvalidInput as error:
             return str(error)
-        if self._cursor is None or (self.enabled and self._next_run_at is None):
+        if self._cursor is None or (self.enabled and self._next_run_at is None and not self._after):
             return "its stored times cannot be read"
         return None
 
@@ -141,6 +145,7 @@ class JobRecord:
 def define(record: JobRecord, job: Job) -> None:
     record.name, record.owner, record._kind = job.name, job.owner, job.action.kind
     record._definition, record._decoded, record._session = encode(job), job, session_of(job)
+    record._after = job.schedule.job if isinstance(job.schedule, After) else None
 
 
 def timeline_of(record: JobRecord, job: Job) -> Timeline:

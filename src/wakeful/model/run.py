@@ -13,6 +13,9 @@ from wakeful.system.machine import Process
 
 SCHEDULE = "schedule"
 MANUAL = "manual"
+AFTER = "after"
+# What a job does by itself, which a pause stops and `times` counts.
+UNASKED = (SCHEDULE, AFTER)
 # The triggers of what belongs to a session and to no job: what its user typed, was sent with `wake`, was delivered to
 # it, or is told by wakeful, and the commands that its agent runs in the background.
 CHAT, WAKE, DELIVERY, NOTICE, BACKGROUND = "chat", "wake", "delivery", "notice", "background"
@@ -40,12 +43,31 @@ class Usage:
     requests: int = 0
     input_tokens: int = 0
     output_tokens: int = 0
+    # In US dollars. None where any of it is unknown.
+    cost: float | None = None
+
+    @property
+    def tokens(self) -> int:
+        return self.input_tokens + self.output_tokens
 
     def __add__(self, other: "Usage") -> "Usage":
-        return Usage(**{name: value + getattr(other, name) for name, value in self.to_json().items()})
+        costs = [usage.cost for usage in (self, other) if usage != Usage()]
+        return Usage(
+            requests=self.requests + other.requests,
+            input_tokens=self.input_tokens + other.input_tokens,
+            output_tokens=self.output_tokens + other.output_tokens,
+            cost=None if None in costs or not costs else round(sum(filter(None, costs), 0.0), 10),
+        )
 
-    def to_json(self) -> dict[str, int]:
-        return {"requests": self.requests, "input_tokens": self.input_tokens, "output_tokens": self.output_tokens}
+    def to_json(self) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
+
+class Charge(NamedTuple):
+    """One report of usage."""
+
+    model: str | None
+    usage: Usage
 
 
 @dataclass(slots=True, kw_only=True)
@@ -108,7 +130,13 @@ class LedgerRun(Run):
     deferred: bool = False
     # How many runs in a row have each caused the next, up to this one.
     depth: int = 0
-    # Not stored. The claim fills it in.
+    # The job whose budget it spends, where that is not its own.
+    payer: str | None = None
+    # How many of its charges are in the books, and a guess at the request that it has sent and had no answer to.
+    booked: int = 0
+    asking: Usage | None = None
+    # These are not stored.
+    answered_late: bool = field(default=False, repr=False, compare=False)
     brief: Brief | None = field(default=None, repr=False, compare=False)
 
 
@@ -148,6 +176,9 @@ class Progress:
     # Its turn so far, once the agent has begun to answer, and how an agent with its own history can go on.
     lines: Sequence[Line] = ()
     resume: Mapping[str, Any] | None = None
+    # All that `usage` is the sum of.
+    charges: Sequence[Charge] = ()
+    gate_digest: str | None = None
 
 
 @dataclass(frozen=True, slots=True)

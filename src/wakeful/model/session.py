@@ -74,3 +74,8 @@ class Brief:
     news: Mapping[str, str] = field(default_factory=dict)
     # The job's last answers with their times, oldest first.
     remembered: Sequence[tuple[datetime, str]] = ()
+    # The name of the job that it follows, how that one's run ended, and its answer or error.
+    parent: tuple[str, str, str] | None = None
+    gate_digest: str | None = None
+    # Some budget of tokens or cost holds for it.
+    metered: bool = False

@@ -21,13 +21,16 @@ from pydantic import (
 )
 
 from wakeful.errors import InvalidInput, did_you_mean, quoted
+from wakeful.model.budget import CostLimits, RunLimits, TokenLimits
 from wakeful.model.fields import Count, Duration, ModelName, Name, PositiveDuration, Text, explain
 from wakeful.model.permissions import Rules
 from wakeful.model.target import kind_of, normal_target, read_targets
+from wakeful.schedules.zones import zone_name
 
 MOST_SLOTS = 10_000
 # What the agent is called in session keys where the config names none.
 DEFAULT_AGENT = "default"
+Dollars = Annotated[float, Field(ge=0, le=10**6)]
 Slots = Annotated[int, Field(ge=1, le=MOST_SLOTS)]
 
 
@@ -160,6 +163,8 @@ class AgentProfile(Section):
     # Variables that the shell gets although they look like keys.
     keep_env: list[str] = []
     mcp_servers: dict[Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]{1,30}$")], McpServer] = {}
+    # It cannot be held to the shared budgets during a run, and the user accepts that.
+    unmetered: bool = False
     # Model requests in one turn.
     max_steps: Count = 100
 
@@ -212,6 +217,30 @@ class HistorySettings(Section):
     max_runs: Count = 10_000
 
 
+class Price(Section):
+    """In US dollars for a million tokens."""
+
+    input: Dollars
+    output: Dollars
+    cached_input: Dollars | None = None
+
+
+class Budget(Section):
+    max_runs: RunLimits = ()
+    max_tokens: TokenLimits = ()
+    max_cost: CostLimits = ()
+
+
+class BudgetSettings(Budget):
+    """Its own limits are the whole store's."""
+
+    # Where the day and the month turn, in place of the machine's zone.
+    tz: Annotated[str, AfterValidator(zone_name)] | None = None
+    owners: dict[str, Budget] = {}
+    # For each owner that is not among those.
+    each_owner: Budget = Field(default_factory=Budget)
+
+
 class SessionSettings(Section):
     # Another name for `main`.
     main_key: Name = "main"
@@ -233,6 +262,8 @@ class Settings(Section):
     channels: dict[str, ChannelSettings] = {}
     delivery: DeliverySettings = Field(default_factory=DeliverySettings)
     sessions: SessionSettings = Field(default_factory=SessionSettings)
+    budget: BudgetSettings = Field(default_factory=BudgetSettings)
+    prices: dict[str, Price] = {}
     tools: ToolSettings = Field(default_factory=ToolSettings)
     monitor: MonitorSettings = Field(default_factory=MonitorSettings)
     engine: EngineSettings = Field(default_factory=EngineSettings)
@@ -255,7 +286,7 @@ class Settings(Section):
 
     def digest(self) -> str:
         """Of the parts that jobs refer to, so that a process can tell whether an engine has the same."""
-        parts = (self.default_agent, self.agents, self.auth, self.channels, self.delivery)
+        parts = (self.default_agent, self.agents, self.auth, self.channels, self.delivery, self.budget, self.prices)
         return sha256(repr(parts).encode(errors="replace")).hexdigest()[:16]
 
     def agent(self, name: str | None) -> AgentProfile:

@@ -8,6 +8,8 @@ from wakeful.model.settings import DeliverySettings
 from wakeful.model.target import NOWHERE
 
 FAILURES_BEFORE_ALERT = 2
+# The reasons of a failure that only the user can mend.
+LOCKED_OUT = ("auth", "billing")
 COOL_DOWN = timedelta(hours=1)
 
 

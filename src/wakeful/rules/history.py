@@ -10,7 +10,7 @@ from wakeful.model.session import Line
 BYTES_PER_TOKEN = 3
 
 
-def tokens_in(lines: Sequence[Line]) -> int:
+def tokens_in(lines: Sequence[object]) -> int:
     return len(json.dumps(lines, ensure_ascii=False).encode(errors="replace")) // BYTES_PER_TOKEN
 
 

@@ -1,4 +1,7 @@
 import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 
 from wakeful.model.actions import Command
 from wakeful.model.context import RunContext, RunFailed, Runner, require_folder
@@ -31,6 +34,27 @@ async def run_shell(shell: str, cwd: str | None, context: RunContext, stdout: Ou
         context.log(text, kind=stream)
 
     arguments = ["/bin/sh", "-c", "--", shell]
-    if code := await run_process(arguments, context, on_output, cwd=cwd, env=os.environ, is_the_run=True):
-        cause = exit_in_words(code)
-        raise RunFailed(f"{cause}: {stderr.strip()}" if stderr.strip() else cause, reason="exit_code")
+    with _input_files(context) as files:
+        code = await run_process(arguments, context, on_output, cwd=cwd, env=os.environ | files, is_the_run=True)
+    if code:
+        raise ShellFailed(code, stderr.strip())
+
+
+class ShellFailed(RunFailed):
+    def __init__(self, code: int, stderr: str) -> None:
+        super().__init__(exit_in_words(code) + (f": {stderr}" if stderr else ""), reason="exit_code")
+        self.code = code
+
+
+@contextmanager
+def _input_files(context: RunContext) -> Iterator[dict[str, str]]:
+    """Text from elsewhere goes through a file, so that it is never part of a command line."""
+    inputs = {"WAKEFUL_PARENT_OUTPUT_FILE": context.parent_output, "WAKEFUL_GATE_OUTPUT_FILE": context.gate_output}
+    variables = {"WAKEFUL_PARENT_STATUS": context._brief.parent[1]} if context._brief.parent else {}
+    with ExitStack() as files:
+        for name, text in inputs.items():
+            if text is not None:
+                file = files.enter_context(tempfile.NamedTemporaryFile(prefix="wakeful-", buffering=0))
+                file.write(text.encode())
+                variables[name] = file.name
+        yield variables

@@ -9,6 +9,7 @@ from wakeful.model.context import RunContext, RunFailed, Runner, RunSkipped
 from wakeful.model.fields import LONGEST_TEXT
 from wakeful.model.job import Job
 from wakeful.rules.sending import is_silence
+from wakeful.runners.gates import pass_gates
 from wakeful.system.clock import Clock
 from wakeful.workspace.folders import workspace_of
 
@@ -17,8 +18,10 @@ _NO_TASK = re.compile(r"#+(\s.*)?|[-*_=\s]*|[-*+]\s*\[\s?\]|[-*+]\s*\[[xX]\].*")
 
 
 async def in_stages(runner: Runner, job: Job, context: RunContext, clock: Clock) -> str | None:
-    if isinstance(job.action, Prompt) and job.action.checklist:
-        _read_checklist(job, job.action.checklist, context)
+    if job.gate or job.gate_on_change:
+        with clock.real_work():
+            await pass_gates(job, context)
+    read_checklist(job, context)
     if job.worktree:
         from wakeful.workspace.worktree import worktree
 
@@ -31,7 +34,9 @@ async def in_stages(runner: Runner, job: Job, context: RunContext, clock: Clock)
     return context._summary if context._summary and is_silence(answer or "") else answer
 
 
-def _read_checklist(job: Job, name: str, context: RunContext) -> None:
+def read_checklist(job: Job, context: RunContext) -> None:
+    if not (name := job.action.checklist if isinstance(job.action, Prompt) else None):
+        return
     path = workspace_of(job, context._settings) / os.path.expanduser(name)  # noqa: PTH111 (Path's raises for an unknown user)
     try:
         text = path.read_text(encoding="utf-8-sig") if path.is_file() and path.stat().st_size <= LONGEST_TEXT else None

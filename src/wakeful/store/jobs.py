@@ -10,7 +10,7 @@ from wakeful.store.tables import NOT_REMOVED, PROMPTS, QUEUED, REMOVED, RUNNING,
 from wakeful.store.topics import Queries, Topic
 
 _MAPPER = Mapper(JobRecord, jobs)
-_COUNTERS = ("occurrences", "runs", "failures", "pruned", "last_status", "alerted_at", "version")
+_COUNTERS = ("occurrences", "runs", "failures", "pruned", "last_status", "alerted_at", "gate_digest", "version")
 _PROGRESS = (*_COUNTERS, "state", "reason", "state_since", "cursor", "next_run_at")
 _STATES = {str(state): state for state in JobState}
 
@@ -18,6 +18,9 @@ _UPDATE = jobs.update().where(jobs.c.id == bindparam("key"))
 _BY_IDS = jobs.select().where(jobs.c.id.in_(bindparam("ids"))).order_by(jobs.c.id).with_for_update()
 _VERSIONS = _BY_IDS.with_only_columns(jobs.c.id, jobs.c.version)
 _BY_NAMES = jobs.select().where(NOT_REMOVED, jobs.c.name.in_(bindparam("names"))).with_for_update()
+_FOLLOWERS = (
+    jobs.select().where(jobs.c.after.in_(bindparam("names")), NOT_REMOVED).order_by(jobs.c.id).with_for_update()
+)
 _IN_QUEUE = SCHEDULED & (jobs.c.queue == bindparam("queue"))
 # By whether the scope has a session.
 _IN_SCOPE = {False: _IN_QUEUE, True: _IN_QUEUE | (SCHEDULED & (jobs.c.session == bindparam("session")))}
@@ -93,6 +96,10 @@ class Jobs(Queries):
             busy = union(select(runs.c.job_id).where(QUEUED), select(runs.c.job_id).where(RUNNING))
             query = query.where((jobs.c.state != word("ended")) | jobs.c.id.in_(busy))
         return self._records(query)
+
+    def lock_followers(self, names: Collection[str]) -> list[JobRecord]:
+        """Those that run after any of these jobs."""
+        return self._records(_FOLLOWERS, names=list(names))
 
     def of_session(self, key: str) -> list[JobRecord]:
         """Those that run in it or were made by it, oldest first."""

@@ -6,7 +6,7 @@ from typing import Any
 from sqlalchemy import ColumnElement, Executable, bindparam, exists, func, select, union_all
 
 from wakeful.model.record import Scope
-from wakeful.model.run import SCHEDULE, LedgerRun, Status
+from wakeful.model.run import UNASKED, LedgerRun, Status
 from wakeful.rules.slots import Waiting
 from wakeful.store.records import Mapper
 from wakeful.store.tables import PENDING, QUEUED, RUNNING, deliveries, generations, runs, sessions, word
@@ -14,7 +14,7 @@ from wakeful.store.topics import Queries, Topic
 
 _MAPPER = Mapper(LedgerRun, runs)
 _INSERTED = [column.name for column in runs.c if not column.primary_key]
-_PROGRESS = ("model", "usage", "leader", "refusals", "worktree")
+_PROGRESS = ("model", "usage", "leader", "refusals", "worktree", "booked", "asking")
 _ENDING = (*_PROGRESS, "status", "reason", "started_at", "finished_at", "output", "error")
 _STATUSES = {str(status): status for status in Status}
 
@@ -81,7 +81,7 @@ class Runs(Queries):
         self._update(ended, _ENDING, Topic.RUNS)
 
     def save_spans(self, grown: Collection[LedgerRun]) -> None:
-        self._update(grown, ("count", "scheduled_for", "first_scheduled_for", "finished_at"), Topic.RUNS)
+        self._update(grown, ("ordinal", "count", "scheduled_for", "first_scheduled_for", "finished_at"), Topic.RUNS)
 
     def ask_to_stop(self, running: Collection[LedgerRun], reason: str) -> None:
         for run in running:
@@ -138,6 +138,26 @@ class Runs(Queries):
         query = runs.select().where(runs.c.session == session, runs.c.finished_at > since)
         return self._runs(query.order_by(runs.c.finished_at.desc(), runs.c.seq.desc()).limit(limit))[::-1]
 
+    def delete(self, run: LedgerRun) -> None:
+        self._execute(runs.delete().where(runs.c.seq == run.seq))
+
+    def follows(self, job_id: str, parent: str) -> bool:
+        return (
+            self._execute(select(runs.c.seq).where(runs.c.job_id == job_id, runs.c.parent == parent).limit(1)).first()
+            is not None
+        )
+
+    def occurrence_before(self, run: LedgerRun) -> LedgerRun | None:
+        """The latest attempt at it."""
+        query = runs.select().where(runs.c.job_id == run.job_id, runs.c.ordinal < run.ordinal)
+        return next(iter(self._runs(query.order_by(runs.c.ordinal.desc(), runs.c.attempt.desc()).limit(1))), None)
+
+    def started_since(self, job_id: str, since: datetime) -> int:
+        query = select(func.count()).where(
+            runs.c.job_id == job_id, runs.c.started_at > since, runs.c.status != Status.SKIPPED
+        )
+        return self._execute(query).scalar_one()
+
     def holding(self, lock: str) -> list[LedgerRun]:
         return self._runs(runs.select().where(RUNNING, runs.c.lock == lock))
 
@@ -168,7 +188,7 @@ class Runs(Queries):
 
     def move_to_queue(self, job_id: str, queue: str | None) -> None:
         """A job's scheduled runs that wait. In no queue, nobody claims them."""
-        waiting = runs.update().where(QUEUED, runs.c.job_id == job_id, runs.c.trigger == SCHEDULE)
+        waiting = runs.update().where(QUEUED, runs.c.job_id == job_id, runs.c.trigger.in_(UNASKED))
         if self._execute(waiting.values(queue=queue)).rowcount:
             # The ticker gives a catch-up run its turn.
             self._changed.update([Topic.RUNS, Topic.SCHEDULES])

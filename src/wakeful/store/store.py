@@ -7,6 +7,7 @@ from pathlib import Path
 from sqlalchemy import Connection
 
 from wakeful.errors import InvalidInput, StoreError
+from wakeful.store.books import Books
 from wakeful.store.cooldowns import Cooldown, Cooldowns
 from wakeful.store.deliveries import Deliveries
 from wakeful.store.generations import Generations
@@ -31,6 +32,7 @@ class Transaction:
         self.runs = Runs(connection, self.changed)
         self.deliveries = Deliveries(connection, self.changed)
         self.sessions = Sessions(connection, self.changed)
+        self.books = Books(connection, self.changed)
         self.logs = Logs(connection, self.changed)
         self.generations = Generations(connection, self.changed)
         self.cooldowns = Cooldowns(connection, self.changed)

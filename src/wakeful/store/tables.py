@@ -7,6 +7,7 @@ from sqlalchemy import (
     Boolean,
     Column,
     ColumnElement,
+    Float,
     Index,
     Integer,
     MetaData,
@@ -57,6 +58,8 @@ jobs = Table(
     Column("session", Text),
     Column("made_by", Text),
     Column("source", Text),
+    Column("after", Text),
+    Column("gate_digest", Text),
 )
 REMOVED = jobs.c.state == word("removed")
 NOT_REMOVED = jobs.c.state != word("removed")
@@ -65,7 +68,7 @@ PROMPTS = jobs.c.kind == word("prompt")
 _partial_index("jobs_by_name", jobs.c.name, where=NOT_REMOVED, unique=True)
 _partial_index("jobs_removed", jobs.c.name, where=REMOVED)
 _partial_index("jobs_by_owner", jobs.c.owner, where=jobs.c.owner.is_not(None))
-for _name in ("session", "made_by", "source"):
+for _name in ("session", "made_by", "source", "after"):
     _partial_index(f"jobs_by_{_name}", jobs.c[_name], where=jobs.c[_name].is_not(None))
 _partial_index("jobs_due", jobs.c.queue, jobs.c.next_run_at, where=SCHEDULED)
 _partial_index("jobs_prompts_due", jobs.c.queue, jobs.c.next_run_at, where=SCHEDULED & PROMPTS)
@@ -107,6 +110,9 @@ runs = Table(
     Column("depth", Integer, nullable=False, server_default="0"),
     Column("refusals", Json),
     Column("worktree", Json),
+    Column("payer", Text),
+    Column("booked", Integer, nullable=False, server_default="0"),
+    Column("asking", UsageJson),
 )
 QUEUED = runs.c.status == word("queued")
 RUNNING = runs.c.status == word("running")
@@ -213,6 +219,24 @@ generations = Table(
     Column("config", Text),
     Column("session", Text),
 )
+
+# Apart from the runs, so that pruning gives no budget back. A day in any zone is a whole number of its slots.
+spending = Table(
+    "spending",
+    metadata,
+    Column("account", Text, primary_key=True),
+    Column("slot", Moment, primary_key=True),
+    Column("model", Text, primary_key=True),
+    Column("owner", Text, primary_key=True),
+    Column("job", Text, nullable=False),
+    *(Column(name, BigInteger, nullable=False) for name in ("runs", "requests", "input_tokens", "output_tokens")),
+    Column("known_cost", Float, nullable=False),
+    *(Column(name, BigInteger, nullable=False) for name in ("unpriced", "unanswered")),
+)
+Index("spending_by_slot", spending.c.slot)
+
+# What has been said once, and must not be again.
+told = Table("told", metadata, Column("key", Text, primary_key=True), Column("at", Moment, nullable=False))
 
 cooldowns = Table(
     "cooldowns",

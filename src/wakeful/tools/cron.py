@@ -86,6 +86,8 @@ class _Call:
             owner=origin.owner,
             cwd=origin.cwd,
             worktree=origin.worktree,
+            max_tokens=origin.max_tokens,
+            max_cost=origin.max_cost,
             delay=timing.delay,
             until=timing.until,
             deliver=self._channel(call.deliver) or back,

@@ -1,0 +1,1 @@
+"""The commands that bring jobs in and take them out: import, apply and export."""

@@ -1,0 +1,82 @@
+"""What a run would be given and where its answer would go, with nothing run and nothing written."""
+
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from wakeful.agent.instructions import instructions_for, message_for
+from wakeful.agent.routes import DEFAULT_MODEL, models_for
+from wakeful.ledger.rows import queued_run
+from wakeful.ledger.spending import caps_of, first_reached, payer_of
+from wakeful.ledger.turns import read_brief
+from wakeful.model.actions import Prompt
+from wakeful.model.budget import Allowance
+from wakeful.model.context import RunContext, RunSkipped
+from wakeful.model.record import JobRecord
+from wakeful.model.run import MANUAL
+from wakeful.model.settings import Settings
+from wakeful.model.target import redacted
+from wakeful.rules.alerts import alert_targets, answer_targets
+from wakeful.runners.stages import read_checklist
+from wakeful.store import Transaction
+from wakeful.workspace.folders import profile_of, workspace_of
+
+
+@dataclass(kw_only=True)
+class Rehearsal:
+    job: str
+    kind: str
+    # For a prompt, the whole message. Otherwise the command, the function or the reminder.
+    prompt: str
+    instructions: str | None = None
+    model: str | None = None
+    fallbacks: list[str]
+    session: str | None
+    # How many earlier turns the agent would be given.
+    history: int = 0
+    cwd: str | None
+    allow: list[str]
+    deliver: list[str]
+    alert: list[str]
+    # What would stop it, or change what it is given.
+    notes: list[str]
+
+    def to_json(self) -> dict[str, Any]:
+        return asdict(self)
+
+
+def rehearse(tx: Transaction, record: JobRecord, settings: Settings) -> Rehearsal:
+    job, run = record.definition, queued_run(record, MANUAL, tx.now, tx.now)
+    cap = first_reached(tx, caps_of(tx, payer_of(tx, record), settings))
+    notes = [f"It would be skipped, since {cap.reached_in_words(tx.now)}."] if cap else []
+    notes += [
+        f"Its gate was not run, and would add its output: {gate}" for gate in (job.gate, job.gate_on_change) if gate
+    ]
+    notes += ["It would run in a new worktree of its folder."] if job.worktree else []
+    rehearsal = Rehearsal(
+        job=record.name,
+        kind=job.action.kind,
+        prompt=str(next(iter(vars(job.action).values()))),
+        fallbacks=[],
+        session=run.session,
+        cwd=job.cwd,
+        allow=[],
+        deliver=[redacted(target) for target in answer_targets(job, settings.delivery)],
+        alert=[redacted(target) for target in alert_targets(job, settings.delivery)],
+        notes=notes,
+    )
+    if not isinstance(job.action, Prompt):
+        return rehearsal
+    run.brief = read_brief(tx, run)
+    context = RunContext(run, settings, lambda: None, lambda progress, asking: Allowance())
+    try:
+        read_checklist(job, context)
+    except RunSkipped:
+        notes.append("It would be skipped, since its checklist is empty and no message waits.")
+    profile, workspace = profile_of(job, settings), workspace_of(job, settings)
+    rehearsal.model, *rehearsal.fallbacks = models_for(job.action, profile)
+    rehearsal.instructions = instructions_for(
+        job, profile, context, None if rehearsal.model == DEFAULT_MODEL else workspace
+    )
+    rehearsal.prompt, rehearsal.history = message_for(job, context), len(run.brief.history)
+    rehearsal.cwd, rehearsal.allow = str(workspace), [*profile.allow, *job.action.allow]
+    return rehearsal

@@ -1,0 +1,50 @@
+"""The next attempt at a run that went wrong, if it is to have one."""
+
+from datetime import datetime
+
+from wakeful.ledger.rows import queued_run
+from wakeful.model.record import HOST, PRIVATE, JobRecord, JobState, timeline_of
+from wakeful.model.run import (
+    CHAT,
+    MANUAL,
+    MESSAGES,
+    SCHEDULE,
+    UNASKED,
+    LedgerRun,
+    Outcome,
+)
+from wakeful.rules.overlap import keeps_every_occurrence
+from wakeful.rules.retry import plan_retry
+from wakeful.store import Transaction
+
+
+def next_attempt(tx: Transaction, record: JobRecord, run: LedgerRun, outcome: Outcome) -> LedgerRun | None:
+    when = None if record.error or run.stop_reason else _when(tx, record, run, outcome)
+    if when is None:
+        return None
+    retry = queued_run(record, run.trigger, run.scheduled_for, when, ordinal=run.ordinal, attempt=run.attempt + 1)
+    retry.parent, retry.depth, retry.payer = run.parent, run.depth, run.payer
+    if run.trigger in MESSAGES:
+        retry.snapshot, retry.session = run.snapshot, run.session
+    return retry
+
+
+def _when(tx: Transaction, record: JobRecord, run: LedgerRun, outcome: Outcome) -> datetime | None:
+    job, queue = record.definition, run.queue or ""
+    # Whoever waits for a run sees it fail, and would not expect it again from some later engine.
+    if run.trigger == CHAT or (run.trigger == MANUAL and queue.startswith(PRIVATE) and not queue.startswith(HOST)):
+        return None
+    if run.trigger in MESSAGES:
+        return plan_retry(job, run.attempt, outcome, tx.now, None)
+    if record.state == JobState.REMOVED or record.reason == "agent":
+        return None
+    if run.trigger in UNASKED and record.state == JobState.PAUSED:
+        return None
+    # A job that has had its `times` has no next run, but its retries still keep within the schedule's step.
+    next_occurrence = record._next_run_at or (timeline_of(record, job).nth(1) if record.reason == "times" else None)
+    when = plan_retry(job, run.attempt, outcome, tx.now, next_occurrence)
+    if when and run.trigger == SCHEDULE and not keeps_every_occurrence(job):
+        others = tx.runs.open_of([record.id])[record.id]
+        if any((other.ordinal or 0) > (run.ordinal or 0) for other in others):
+            return None
+    return when

@@ -1,0 +1,15 @@
+from wakeful.model.run import LedgerRun, Status
+from wakeful.store import Transaction
+
+
+def fold_skip(tx: Transaction, run: LedgerRun) -> None:
+    """A skipped run takes over the row of the like one before it, so that a closed gate does not crowd out history."""
+    before = tx.runs.occurrence_before(run) if run.ordinal and run.attempt == 1 else None
+    if not before or (before.status, before.reason, before.attempt) != (Status.SKIPPED, run.reason, 1):
+        return
+    if (before.ordinal or 0) + before.count == run.ordinal and not tx.deliveries.of_runs([before.id]):
+        run.ordinal, run.count = before.ordinal, before.count + run.count
+        run.first_scheduled_for = before.first_scheduled_for or before.scheduled_for
+        tx.runs.delete(before)
+        tx.logs.delete([before.id])
+        tx.runs.save_spans([run])

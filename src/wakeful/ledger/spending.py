@@ -1,0 +1,129 @@
+"""Keeps the books, and holds runs to their budgets."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import datetime
+
+from wakeful.errors import InvalidInput
+from wakeful.ledger.post import post_budget_notice
+from wakeful.model.actions import Call, Prompt
+from wakeful.model.budget import Allowance
+from wakeful.model.definition import decode
+from wakeful.model.job import Job
+from wakeful.model.record import STAND_IN, JobRecord
+from wakeful.model.run import LedgerRun, Progress, Status, Usage
+from wakeful.model.settings import Settings
+from wakeful.model.spending import Spending
+from wakeful.rules.budget import Cap, job_account, own_caps, shared_accounts, shared_caps
+from wakeful.store import Store, Transaction
+
+
+@dataclass(frozen=True, slots=True)
+class Payer:
+    """The job that a run is charged to, as it is now, so that a lower budget holds at once."""
+
+    record: JobRecord
+    job: Job | None
+
+    @property
+    def owner(self) -> str | None:
+        return self.job.owner if self.job else self.record.owner
+
+
+def payer_of(tx: Transaction, record: JobRecord, run: LedgerRun | None = None) -> Payer:
+    record = (tx.jobs.get(run.payer) if run and run.payer else None) or record
+    if run and record.reason == STAND_IN:
+        with suppress(InvalidInput):
+            return Payer(record, decode(run.snapshot or ""))
+    return Payer(record, None if record.error else record.definition)
+
+
+def caps_of(tx: Transaction, payer: Payer, settings: Settings) -> list[Cap]:
+    """A shared budget must not stop a backup, so it holds only for prompts and for calls that have spent."""
+    if payer.job is None:
+        return []
+    caps, action = own_caps(payer.job, payer.record.id), payer.job.action
+    shared = shared_caps(payer.owner, settings.budget) if isinstance(action, Prompt | Call) else []
+    if shared and isinstance(action, Call) and not tx.books.has_paid(job_account(payer.record.id)):
+        return caps
+    return caps + shared
+
+
+def spent_on(tx: Transaction, cap: Cap, usage: Usage | None = None) -> float:
+    """`usage` is that of the run in question."""
+    if cap.limit.period == "run":
+        return Spending.of(usage).amount(cap.limit.measure) if usage else 0
+    return tx.books.since(cap.account, cap.period(tx.now)[0]).amount(cap.limit.measure)
+
+
+def first_reached(tx: Transaction, caps: list[Cap]) -> Cap | None:
+    """Of several, the one that holds longest."""
+    return max(
+        (cap for cap in caps if cap.is_reached(spent_on(tx, cap))), key=lambda cap: cap.period(tx.now)[1], default=None
+    )
+
+
+def count_run(
+    tx: Transaction, payer: Payer, run: LedgerRun, caps: list[Cap], runs: int = 1, at: datetime | None = None
+) -> None:
+    if run.agent or caps:
+        _enter(
+            tx, payer, Spending(runs=runs), None, shared=run.agent or not all(cap.is_the_jobs for cap in caps), at=at
+        )
+
+
+def book(tx: Transaction, record: JobRecord, run: LedgerRun, progress: Progress) -> None:
+    """Enters the charges that are new, on the run in memory too. What was spent is true whoever holds the run now."""
+    if new := progress.charges[run.booked :]:
+        payer = payer_of(tx, record, run)
+        for model, usage in new:
+            _enter(tx, payer, Spending.of(usage), model)
+        run.booked, run.usage, run.asking = len(progress.charges), progress.usage, None
+
+
+def book_unanswered(tx: Transaction, record: JobRecord, run: LedgerRun) -> None:
+    """A request that a crash or a timeout cut off is most likely billed all the same."""
+    if run.asking:
+        _enter(tx, payer_of(tx, record, run), Spending.of(run.asking, unanswered=True), run.model)
+        run.asking = None
+
+
+def meter(store: Store, claimed: LedgerRun, settings: Settings, progress: Progress, asking: Usage | None) -> Allowance:
+    """What a run calls before each model request, and with no `asking` after it."""
+    with store.write() as tx:
+        record, run = tx.jobs.lock([claimed.job_id]).get(claimed.job_id), tx.runs.get([claimed.id]).get(claimed.id)
+        if not (record and run):
+            return Allowance(spent="its record is gone")
+        book(tx, record, run, progress)
+        if asking:
+            book_unanswered(tx, record, run)
+        payer = payer_of(tx, record, run)
+        used = {
+            cap: spent_on(tx, cap, run.usage) for cap in caps_of(tx, payer, settings) if cap.limit.measure != "runs"
+        }
+        reached = next((cap for cap, spent in used.items() if cap.is_reached(spent)), None)
+        if reached and asking:
+            post_budget_notice(tx, payer.record, run, reached, settings)
+        run.model = progress.model
+        run.asking = asking if not reached and run.status == Status.RUNNING else None
+        tx.runs.save_progress([run])
+    left = {
+        measure: min(
+            (max(0, cap.limit.amount - spent) for cap, spent in used.items() if cap.limit.measure == measure),
+            default=None,
+        )
+        for measure in ("tokens", "cost")
+    }
+    tokens = None if left["tokens"] is None else int(left["tokens"])
+    return Allowance(tokens, left["cost"], reached.reached_in_words(tx.now) if reached else None)
+
+
+def _enter(
+    tx: Transaction, payer: Payer, more: Spending, model: str | None, *, shared: bool = True, at: datetime | None = None
+) -> None:
+    record = payer.record
+    tx.books.add(
+        job_account(record.id), at or tx.now, more, job=record.name, model=model or "", owner=payer.owner or ""
+    )
+    for account in shared_accounts(payer.owner) if shared else ():
+        tx.books.add(account, at or tx.now, more)

@@ -1,0 +1,52 @@
+from dataclasses import dataclass, fields
+from typing import Any
+
+from wakeful.model.budget import Measure
+from wakeful.model.run import Usage
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Spending:
+    """A sum from the books."""
+
+    runs: int = 0
+    requests: int = 0
+    input_tokens: int = 0
+    output_tokens: int = 0
+    # In US dollars, of the requests whose price is known.
+    known_cost: float = 0.0
+    # How many requests have no known price, and how many got no answer, so that their input is a guess.
+    unpriced: int = 0
+    unanswered: int = 0
+
+    @classmethod
+    def of(cls, usage: Usage, *, unanswered: bool = False) -> "Spending":
+        return cls(
+            requests=usage.requests,
+            input_tokens=usage.input_tokens,
+            output_tokens=usage.output_tokens,
+            known_cost=usage.cost or 0.0,
+            unpriced=max(1, usage.requests) if usage.cost is None else 0,
+            unanswered=int(unanswered),
+        )
+
+    @property
+    def tokens(self) -> int:
+        return self.input_tokens + self.output_tokens
+
+    @property
+    def cost(self) -> float | None:
+        """None where any of it is unknown."""
+        return None if self.unpriced else round(self.known_cost, 10)
+
+    def amount(self, measure: Measure) -> float:
+        return {"runs": self.runs, "tokens": self.tokens, "cost": self.known_cost}[measure]
+
+    def __add__(self, other: "Spending") -> "Spending":
+        return Spending(
+            **{field.name: getattr(self, field.name) + getattr(other, field.name) for field in fields(self)}
+        )
+
+    def to_json(self) -> dict[str, Any]:
+        data = {field.name: getattr(self, field.name) for field in fields(self)}
+        return data | {"tokens": self.tokens, "cost": self.cost, "known_cost": round(self.known_cost, 10)}

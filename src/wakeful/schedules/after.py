@@ -1,0 +1,43 @@
+from dataclasses import dataclass
+from datetime import datetime
+from typing import ClassVar, Literal
+from zoneinfo import ZoneInfo
+
+from wakeful.errors import InvalidInput, quoted
+from wakeful.schedules.zones import zone_name
+
+_WORDS = {"ok": "ends ok", "failure": "fails", "any": "ends ok or fails"}
+
+
+@dataclass(frozen=True, init=False)
+class After:
+    """Once for each run of another job that ends as `on` says. It has no times of its own."""
+
+    kind: ClassVar[str] = "after"
+    job: str
+    on: Literal["ok", "failure", "any"]
+    tz: str
+
+    def __init__(self, job: str, *, on: str = "ok", tz: str | ZoneInfo | None = None) -> None:
+        if not isinstance(job, str) or not 0 < len(job.strip()) <= 200:
+            raise InvalidInput(f"{quoted(job)} is not a job's name: say which job this one is to follow")
+        if not isinstance(on, str) or on not in _WORDS:
+            raise InvalidInput(f"on must be ok, failure or any, but it is {quoted(on)}")
+        vars(self).update(job=job.strip(), on=on, tz=zone_name(tz))
+
+    def next_after(self, moment: datetime) -> datetime | None:
+        """Always None."""
+        return None
+
+    def describe(self) -> str:
+        """The schedule in plain words."""
+        return f"whenever {self.job} {_WORDS[self.on]}"
+
+    def _pinned(self, now: datetime) -> "After":
+        return self
+
+    def _count(self, after: datetime, through: datetime) -> int:
+        return 0
+
+    def _nth(self, after: datetime, n: int) -> datetime | None:
+        return None
