@@ -8,6 +8,8 @@ from itertools import pairwise
 from wakeful import At, Every
 
 EPOCH = datetime(2000, 1, 1, tzinfo=UTC)
+# The owner who has a budget, that budget in tokens, and the tokens of one request.
+SPENDER, BUDGET, REQUEST = "spender", 120, 10
 
 
 class Violation(AssertionError):
@@ -49,6 +51,10 @@ class Oracle:
         self._spells, self._jobs = {}, {}
         self._must, self._may = defaultdict(set), defaultdict(set)
         self.starts, self.parts = [], defaultdict(list)
+        # The messages left for sessions, by their runs, and the texts that an agent has dealt with.
+        self.messages, self.heard = {}, set()
+        # The tokens of all requests that were sent, and of those that are no longer under way.
+        self.billed = self.settled = 0
 
     def note_time(self):
         self._latest = max(self._latest, self._world.clock.now())
@@ -77,10 +83,17 @@ class Oracle:
         self._must[job_id] |= occurrences(spell.schedule, spell.surely_from, surely_through)
         self._may[job_id] |= occurrences(spell.schedule, spell.began, self._latest)
 
-    def saw_start(self, job, context):
+    def saw_start(self, job, context, process):
         self.starts.append((context.run_id, context.job_id, context.scheduled_for, context.attempt))
-        running = self._world.scheduler.runs(context.job_id, status="running")
-        demand(job.overlap == "allow" or len(running) <= 1, "runs of one job overlap", running)
+        running, run = self._world.scheduler.runs(status="running"), context._run
+        for what, shared in [("job_id", job.overlap != "allow"), ("session", run.session), ("lock", run.lock)]:
+            alike = [other for other in running if getattr(other, what) == getattr(run, what)]
+            demand(not shared or len(alike) <= 1, f"runs of one {what} overlap", alike)
+        demand(process.session in (None, run.session), "a host took on another's work", run)
+
+    def saw_request(self, settled_when_it_asked):
+        demand(settled_when_it_asked < BUDGET, "promise 4: a request was sent after the budget was used up")
+        self.billed += REQUEST
 
     def saw_part(self, target, message, part):
         self.parts[target].append((message.id, part))
@@ -109,6 +122,16 @@ class Oracle:
         stuck = self.open_runs()
         demand(not stuck, "a run stays open for ever", *stuck[:3])
         self._no_answer_is_lost(runs)
+        for run_id, text in self.messages.items():
+            demand(run_id in runs, "a message has no record", text)
+            demand(
+                runs[run_id].status != "ok" or text in self.heard,
+                "a message counts as heard, but was not",
+                runs[run_id],
+            )
+        with self._world.store.read() as tx:
+            booked = tx.books.since(f"owner:{SPENDER}", EPOCH).tokens
+        demand(booked >= self.billed, "promise 4: spending is missing from the books", booked, self.billed)
 
     def _nothing_vanishes(self, job, rows):
         must, may = self._must[job.id], self._may[job.id]
@@ -138,7 +161,7 @@ class Oracle:
     def _nothing_starts_twice(self, runs):
         for run_id, *_ in self.starts:
             demand(run_id in runs and runs[run_id].started_at, "promise 1: a run started without a record", run_id)
-        keys = [(id,) if runs[id].trigger == "manual" else tuple(key) for id, *key in self.starts]
+        keys = [(id,) if runs[id].trigger != "schedule" else tuple(key) for id, *key in self.starts]
         twice = [key for key, times in Counter(keys).items() if times > 1]
         demand(not twice, "promise 2: an occurrence started twice", *twice)
 
@@ -155,9 +178,13 @@ class Oracle:
         expected = defaultdict(list)
         for run in runs.values():
             answers = [delivery for delivery in run.deliveries if delivery.kind == "answer"]
-            targets = list(self._jobs[run.job_id].deliver) if run.status == "ok" else []
+            targets = list(self._jobs[run.job_id].deliver) if run.status == "ok" and run.trigger != "wake" else []
             demand([d.target for d in answers] == targets, "promise 3: a run has the wrong deliveries", run)
-            demand(run.status != "ok" or run.output == f"answer {run.id}", "promise 3: an answer is wrong", run)
+            demand(
+                run.status != "ok" or run.reason == "joined" or run.output == f"answer {run.id}",
+                "promise 3: an answer is wrong",
+                run,
+            )
         for delivery in reversed(self._world.scheduler.deliveries()):
             demand(delivery.status == "sent", "promise 3: a delivery never ended", delivery)
             text = delivery._text or runs[delivery.run_id].output

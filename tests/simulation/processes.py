@@ -8,6 +8,7 @@ from simulation.outside import Receiver, Work
 from wakeful import StoreError
 from wakeful.engine import Engine
 from wakeful.engine.parts import Parts
+from wakeful.model.record import HOST
 from wakeful.system.machine import Machine, Process
 from wakeful.testing.loop import VirtualLoop
 
@@ -30,8 +31,8 @@ class Host(Machine):
 
 
 class EngineProcess:
-    def __init__(self, world, host):
-        self._world, self._host = world, host
+    def __init__(self, world, host, session):
+        self._world, self._host, self.session = world, host, session
         self._identity = Process(len(world.processes) + 1, "birth")
         host.alive.add(self._identity)
         self.alive, self.killed = True, False
@@ -45,7 +46,8 @@ class EngineProcess:
 
         runners = dict.fromkeys(["prompt", "reminder"], Work(world, self))
         machine = Host(host.name, host.alive, self._identity)
-        self._parts = Parts(world.store, machine, runners, open_target, world.scheduler._settings, "default")
+        queue = f"{HOST}{self._identity.pid}" if session else "default"
+        self._parts = Parts(world.store, machine, runners, open_target, world.scheduler._settings, queue, session)
         self._life = self.loop.create_task(self._live())
 
     async def _live(self):

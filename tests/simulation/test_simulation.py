@@ -7,10 +7,11 @@ from pathlib import Path
 
 import pytest
 
-from simulation.oracle import Violation
+from simulation.oracle import SPENDER, Violation
+from simulation.user import SESSIONS
 from simulation.world import World
 from wakeful import At, Every, Job, Prompt, Reminder
-from wakeful.ledger import finish
+from wakeful.ledger import finish, spending
 from wakeful.store.deliveries import Deliveries
 from wakeful.store.generations import Generations
 from wakeful.store.jobs import Jobs
@@ -47,6 +48,22 @@ def test_the_promises_hold_through_a_crash_after_each_transaction(world, success
         assert any(process.killed for process in world.processes)
 
 
+def test_a_host_that_dies_after_any_transaction_loses_no_message_and_hides_no_spending(world):
+    def script(world):
+        world.user.add(Job("j", At("in 3s"), Prompt("p", session="main"), owner=SPENDER, deliver="a"))
+        for mode in ("next-heartbeat", "now", "now"):
+            world.user.wake("main", mode)
+        host = world.start_engine(world.hosts[0], SESSIONS[0])
+        world.pass_time(80, until=lambda: not host.alive)
+        world.start_engine(world.hosts[0])
+
+    assert len(world.play(2, script).heard) == 4
+    for crash_at in range(1, world.boundaries + 1):
+        oracle = world.play(2, script, crash_at=crash_at)
+        unheard = [world.scheduler.get_run(id) for id, text in oracle.messages.items() if text not in oracle.heard]
+        assert [run.status for run in unheard] in ([], ["interrupted"])
+
+
 def wakes_up_reaped(world):
     """Random histories seldom have work waiting just as such an engine wakes."""
     world.user.add(Job("j", Every("1h"), Reminder("r")))
@@ -72,8 +89,16 @@ def test_an_engine_that_wakes_up_reaped_claims_nothing_under_its_old_generation(
         (finish, "_may_end", lambda tx, run, report: True, "promise 2: no rule asked for this repeat"),
         (Jobs, "lock_unchanged", lambda self, records: {record.id for record in records}, "promise 2|UNIQUE"),
         (Deliveries, "release", lambda self, generation, keep=(): None, "promise 3: a delivery never ended"),
+        (finish, "book_unanswered", lambda tx, record, run: None, "promise 4: spending is missing"),
+        (spending, "spent_on", lambda tx, cap, usage=None: 0, "promise 4: a request was sent after"),
     ],
-    ids=["the fence", "the compare-and-set", "the release of a dead engine's sends"],
+    ids=[
+        "the fence",
+        "the compare-and-set",
+        "the release of a dead engine's sends",
+        "the guess at a lost request",
+        "the budget",
+    ],
 )
 def test_it_notices_when_a_safeguard_is_taken_out(world, monkeypatch, owner, name, stand_in, complaint):
     monkeypatch.setattr(owner, name, stand_in)

@@ -3,7 +3,10 @@
 from contextlib import suppress
 from datetime import timedelta
 
+from simulation.oracle import SPENDER
 from wakeful import At, Cron, Every, Job, Prompt, Reminder, WakefulError
+
+SESSIONS = ["agent:default:main", "agent:default:other"]
 
 
 class User:
@@ -17,7 +20,9 @@ class User:
         job = job or Job(
             f"job-{self._added}",
             self._schedule(),
-            dice.choice([Prompt("p"), Reminder("r"), Reminder("r")]),
+            dice.choice([Prompt("p"), Prompt("p", session=dice.choice(SESSIONS)), Reminder("r"), Reminder("r")]),
+            owner=dice.choice([None, SPENDER, SPENDER]),
+            lock=dice.choice([None, None, None, "lock"]),
             overlap=dice.choice(["skip", "queue", "replace", "allow"]),
             missed=dice.choice(["once", "once", "skip", "all"]),
             grace=dice.choice(["2s", "60s"]),
@@ -36,7 +41,11 @@ class User:
 
     def act(self):
         dice, scheduler = self._dice, self._scheduler
-        action = dice.choice(["add", "edit", "edit", "move", "pause", "resume", "resume", "remove", "run", "cancel"])
+        action = dice.choice(
+            ["add", "edit", "edit", "move", "pause", "resume", "resume", "remove", "run", "cancel", "wake", "wake"]
+        )
+        if action == "wake":
+            return self.wake(dice.choice(SESSIONS), dice.choice(["now", "next-heartbeat"]))
         if action == "add" or not self._names:
             return self.add()
         name = dice.choice(self._names)
@@ -49,8 +58,14 @@ class User:
         changes = {"edit": {"text": "another"}, "move": {"schedule": self._schedule()}}.get(action, {})
         return self._change("edit" if changes else action, name, **changes)
 
+    def wake(self, session, mode):
+        text = f"message {len(self._oracle.messages)}"
+        self._oracle.messages[self._scheduler.wake(text, session=session, wake=mode).id] = text
+
     def wind_up(self):
         """Resumes each job and moves each recurring schedule far off, leaving the runs under way as they are."""
+        for session in {run.session for run in self._scheduler.runs(status="queued") if run.deferred}:
+            self.wake(session, "now")
         for job in self._scheduler.jobs():
             if job.state == "paused":
                 job = self._change("resume", job.name)

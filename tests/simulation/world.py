@@ -6,9 +6,9 @@ from contextlib import ExitStack
 from datetime import timedelta
 from unittest import mock
 
-from simulation.oracle import Oracle, Violation
+from simulation.oracle import BUDGET, SPENDER, Oracle, Violation
 from simulation.processes import EngineProcess, Host
-from simulation.user import User
+from simulation.user import SESSIONS, User
 from wakeful import Scheduler
 from wakeful.scheduler import Wiring
 from wakeful.store.tables import metadata
@@ -20,6 +20,8 @@ UNOWNED = "SELECT 1 FROM runs WHERE status = 'running' AND generation NOT IN (SE
 CONFIG = {
     "engine": {"concurrency": 3, "agent_concurrency": 2, "shutdown": "5s"},
     "catch_up": {"at_once": 1, "agent_delay": "10s"},
+    # In this zone no day turns during a history.
+    "budget": {"tz": "Asia/Tokyo", "owners": {SPENDER: {"max_tokens": f"{BUDGET}/day"}}},
     "channels": {name: {"url": f"file:/dev/null/{name}"} for name in "ab"},
 }
 
@@ -71,8 +73,8 @@ class World(logging.Handler):
         if "simulated" not in record.getMessage() and record.event != "run.unrecorded":
             self.errors.append(record.getMessage())
 
-    def start_engine(self, host=None):
-        self.processes.append(EngineProcess(self, host or self.random.choice(self.hosts)))
+    def start_engine(self, host=None, session=None):
+        self.processes.append(EngineProcess(self, host or self.random.choice(self.hosts), session))
         return self.processes[-1]
 
     def living(self):
@@ -123,7 +125,11 @@ class World(logging.Handler):
         for _ in range(dice.randint(5, 9)):
             self.pass_time(dice.uniform(0, 28))
             victim = dice.choice(self.living()) if self.living() else None
-            match dice.choice(["user"] * 4 + ["start", "kill", "freeze", "freeze", "stop", "restart", "jump", "jump"]):
+            match dice.choice(
+                ["user"] * 4 + ["start", "kill", "freeze", "freeze", "stop", "restart", "jump", "jump", "host", "host"]
+            ):
+                case "host":
+                    self.start_engine(session=dice.choice(SESSIONS))
                 case "user":
                     self.user.act()
                 case "jump":
@@ -137,7 +143,7 @@ class World(logging.Handler):
                     victim.order(victim.engine.stop)
                 case "restart" if victim:
                     victim.order(victim.engine.restart)
-            if len([p for p in self.living() if not p.frozen]) < dice.choice([1, 1, 2]):
+            if len([p for p in self.living() if not (p.frozen or p.session)]) < dice.choice([1, 1, 2]):
                 self.start_engine()
 
     def _calm(self):
@@ -151,7 +157,7 @@ class World(logging.Handler):
             return not (busy or self.oracle.open_runs() or any(process.is_busy() for process in self.living()))
 
         for _ in range(240):
-            if not self.living():
+            if all(process.session for process in self.living()):
                 self.start_engine()
             self.pass_time(15)
             if is_over():

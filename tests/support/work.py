@@ -62,3 +62,14 @@ async def stubborn():
 def spend_and_hang():
     current_run().report_usage(input_tokens=1000)
     current_run().wait_cancelled()
+
+
+def spend_for_ever():
+    while True:
+        current_run().report_usage(input_tokens=10)
+
+
+def spend_until_told():
+    while not current_run().cancelled:
+        current_run().report_usage(input_tokens=10)
+    return "so far"

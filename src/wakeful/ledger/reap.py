@@ -50,8 +50,11 @@ def _clear_up(tx: Transaction, generation: Generation, reason: str, error: str, 
     endings = interrupt(tx, tx.runs.running(generation.id), reason, error, settings)
     if generation.session:
         session = tx.sessions.lock(generation.session, tx.now)
-        # Just before now, so that the next host hears of the runs that end here.
-        session._left_at = generation.renewed_at if reason == "crash" else tx.now - INSTANT
+        session._left_at = generation.renewed_at if reason == "crash" else tx.now
+        # The next host is to hear of the turn that this one's leaving cut off.
+        for last in tx.runs.ended_in_session(generation.session, generation.started_at - INSTANT, 1):
+            if last.status == Status.INTERRUPTED and last.finished_at:
+                session._left_at = min(session._left_at, last.finished_at - INSTANT)
         tx.sessions.save(session)
     tx.deliveries.release(generation.id)
     queue = generation.queue

@@ -94,6 +94,8 @@ def meter(store: Store, claimed: LedgerRun, settings: Settings, progress: Progre
         record, run = tx.jobs.lock([claimed.job_id]).get(claimed.job_id), tx.runs.get([claimed.id]).get(claimed.id)
         if not (record and run):
             return Allowance(spent="its record is gone")
+        if asking and run.status != Status.RUNNING:
+            return Allowance(spent="it has been given up as ended")
         book(tx, record, run, progress)
         if asking:
             book_unanswered(tx, record, run)
@@ -105,7 +107,7 @@ def meter(store: Store, claimed: LedgerRun, settings: Settings, progress: Progre
         if reached and asking:
             post_budget_notice(tx, payer.record, run, reached, settings)
         run.model = progress.model
-        run.asking = asking if not reached and run.status == Status.RUNNING else None
+        run.asking = None if reached else asking
         tx.runs.save_progress([run])
     left = {
         measure: min(

@@ -42,7 +42,9 @@ def parse_rule(text: object) -> Rule:
         raise InvalidInput(f"there is no tool {quoted(tool)}.{hint}")
     if pattern and not (tool in ALIASES.values() or tool[0].isupper()):
         raise InvalidInput(f"{quoted(tool)} takes no pattern: only {', '.join(ALIASES.values())} do")
-    return Rule(tool, re.sub(r":\*$", " *", pattern) if pattern and tool == "bash" else pattern)
+    if pattern and tool in ALIASES.values():
+        pattern = re.sub(r":\*$", " *", pattern) if tool == "bash" else pattern.removeprefix("./") or "*"
+    return Rule(tool, pattern)
 
 
 def _read_rules(given: Any) -> tuple[str, ...]:

@@ -76,7 +76,7 @@ def with_keys(job: Job, settings: Settings, current: str | None = None) -> Job:
     action, agent = job.action, None
     if isinstance(action, Prompt):
         if action.session != ISOLATED:
-            name = action.session
+            name = action.session.strip()
             # Taken for a name, a slip such as "isolate" would make a conversation that grows for ever.
             if ":" not in name and name != CURRENT and not _is_main_name(name, settings):
                 hint = did_you_mean(name, [ISOLATED, MAIN, CURRENT]) or f" For one of that name, write {SESSION}{name}."

@@ -16,7 +16,7 @@ _FREE = ("read_file",)
 _HARMLESS_REDIRECT = r"(?<![^\s])(?:2>&1|[12]?>\s?/dev/null)(?![^\s;&|])"
 # A command line is understood only if it is made of these alone: words, quotes with no expansion, and separators.
 _PIECE = re.compile(
-    rf"""(?P<drop>{_HARMLESS_REDIRECT})|(?P<separator>[;&|\n]+)|'[^']*'|"[^"$`\\]*"|\\[^\n]|[^'"$`\\<>(){{}}#;&|\n]"""
+    rf"""(?P<drop>{_HARMLESS_REDIRECT})|(?P<separator>[;&|\n]+)|'[^']*'|"[^"$`\\]*"|\\[^\n]|[^'"$`\\<>(){{}}#;&|\n\r]"""
 )
 # What only starts another command, with its options, and the shell's own words.
 _WRAPPER = re.compile(
@@ -31,12 +31,18 @@ def decide(tool: str, subject: str, allow: Iterable[str], deny: Iterable[str]) -
     if tool == "edit_file":
         denying += _patterns("read_file", deny)
     is_shell = _SAME_RIGHT.get(tool, tool) == "bash"
+    denying = [pattern and re.sub("['\"]", "", pattern) for pattern in denying] if is_shell else denying
     suspects = list(_anything_like_a_command(subject)) if is_shell and denying else [subject]
     if None in denying or any(_matches(suspect, pattern) for suspect in suspects for pattern in denying):
         return "deny"
     if None in allowing or tool in _FREE:
         return "allow"
     needed = simple_commands(subject) if is_shell else [subject]
+    if is_shell:
+        if subject.strip() in allowing and "*" not in subject:
+            return "allow"
+        # A pattern is one command's. One that spans several matches only as it stands, above.
+        allowing = [found[0] for pattern in allowing if len(found := simple_commands(pattern or "") or []) == 1]
     return "allow" if needed and all(any(_matches(n, pattern) for pattern in allowing) for n in needed) else "ask"
 
 
@@ -57,7 +63,10 @@ def simple_commands(line: str) -> list[str] | None:
         elif not piece["drop"]:
             commands[-1] += piece[0]
         position = piece.end()
-    return [" ".join(words) for command in commands if (words := shlex.split(command))]
+    # A space inside a word must not pass for one between words.
+    return [
+        " ".join(word.replace(" ", "\0") for word in words) for command in commands if (words := shlex.split(command))
+    ]
 
 
 def _patterns(tool: str, rules: Iterable[str]) -> list[str | None]:
@@ -73,7 +82,7 @@ def _patterns(tool: str, rules: Iterable[str]) -> list[str | None]:
 
 def _matches(text: str, pattern: str | None) -> bool:
     """Only `*` is special. `git log *` takes in a bare `git log` too."""
-    plain = re.sub(r"[?[]", r"[\g<0>]", re.sub(r"""['"]|^\./""", "", pattern or ""))
+    plain = re.sub(r"[?[]", r"[\g<0>]", pattern or "")
     return fnmatchcase(text, plain) or fnmatchcase(text, plain.removesuffix(" *"))
 
 

@@ -4,9 +4,12 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
+from wakeful.agent.instructions import message_for
+from wakeful.model.actions import Prompt
 from wakeful.model.context import CURRENT, RunContext, Runner
 from wakeful.model.job import Job
 from wakeful.model.message import Channel, Message, SendFailed
+from wakeful.model.session import Line
 from wakeful.model.settings import Settings
 from wakeful.schedules.durations import parse_duration
 from wakeful.system.clock import Clock
@@ -20,6 +23,9 @@ class Asked:
     prompt: str
     at: datetime
     attempt: int
+    session: str | None
+    # The prompt as a model would get it, with all that comes with it.
+    message: str
 
 
 class FakeAgent(Runner):
@@ -38,12 +44,15 @@ class FakeAgent(Runner):
         CURRENT.set(context)
         prompt = str(next(iter(vars(job.action).values())))
         answer = self._answers[min(len(self.turns), len(self._answers) - 1)]
-        self.turns.append(Asked(job.name, prompt, context.started_at, context.attempt))
+        message = message_for(job, context) if isinstance(job.action, Prompt) else prompt
+        self.turns.append(Asked(job.name, prompt, context.started_at, context.attempt, context.session, message))
         await asyncio.sleep(self._takes.total_seconds())
         if isinstance(answer, Exception):
             raise answer
         result = answer if isinstance(answer, str) else answer(prompt)
-        return await result if inspect.isawaitable(result) else result
+        text = await result if inspect.isawaitable(result) else result
+        context._lines = (Line(role="user", text=message), Line(role="assistant", text=str(text or "")))
+        return text
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ import asyncio
 import sys
 from collections import deque
 from collections.abc import Callable, Mapping
-from contextlib import suppress
+from contextlib import closing, suppress
 from functools import partial
 from typing import Any
 
@@ -29,10 +29,13 @@ NEVER_WRAPPED = 10**6
 
 def run_chat(call: Invocation, session: str, agent: str | None, options: Mapping[str, Any]) -> None:
     chat = _Chat(call)
-    with suppress(KeyboardInterrupt), call.scheduler._chatting(session, agent, options, chat) as conversation:
+    with (
+        closing(chat.loop),
+        suppress(KeyboardInterrupt),
+        call.scheduler._chatting(session, agent, options, chat) as conversation,
+    ):
         chat.greet(conversation, conversation.preflight())
         chat.loop.run_until_complete(chat.run())
-    chat.loop.close()
     if chat.failed and not chat.screen:
         raise typer.Exit(1)
 

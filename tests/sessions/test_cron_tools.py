@@ -1,0 +1,201 @@
+import json
+
+import pytest
+
+from wakeful import Every, Job, Prompt
+from wakeful.tools.schemas import TOOLS
+
+CONFIG = {"channels": {"ops": {"url": "https://a.invalid"}}, "catch_up": {"agent_delay": "0s"}}
+
+
+@pytest.fixture
+def box(sandbox):
+    return sandbox(config=CONFIG)
+
+
+@pytest.fixture
+def inbox(box):
+    with box.scheduler.inbox() as inbox:
+        yield inbox
+
+
+def call(inbox, tool, **arguments):
+    return json.loads(inbox.call(f"cron_{tool}", arguments))
+
+
+def fire(box, inbox, **length):
+    """Moves the clock, and gives the message that is then due."""
+    box.sleep(**length)
+    engine = inbox._host.background.engine
+    engine.tell(engine.wake)
+    return next(inbox.wait(90))
+
+
+@pytest.mark.parametrize("shape", ["anthropic", "openai", "openai-responses"])
+def test_f29_every_schema_is_flat_and_every_field_is_described(inbox, shape):
+    tools = [tool.get("function", tool) for tool in inbox.tools(shape)]
+    assert [tool["name"][5:] for tool in tools] == ["create", "list", "delete", "update", "run", "runs", "done"]
+    for tool in tools:
+        assert tool["description"]
+        for field in tool["input_schema" if shape == "anthropic" else "parameters"]["properties"].values():
+            assert field["description"]
+            assert field["type"] in ("string", "boolean", "integer")
+
+
+@pytest.mark.parametrize("tool", TOOLS)
+def test_f29_the_call_that_an_error_shows_is_valid(inbox, tool):
+    result = inbox.call(tool.tool, {"nonsense": 1})
+    assert result.is_error
+    shown = json.loads(result)["valid_call"]
+    assert tool.read(shown.removeprefix(tool.tool)[1:-1]).model_dump(exclude_unset=True) == tool.example
+
+
+def test_f29_loose_values_keep_their_meaning(inbox):
+    task = call(inbox, "create", every="30m", prompt="p", cron="", at=None, recurring="true", durable="false")
+    assert (task["recurring"], task["durable"]) == (True, False)
+    assert call(inbox, "runs", task_id=task["id"], limit="3")["runs"] == []
+    assert call(inbox, "update", task_id=task["id"], every="45m")["recurring"]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ({"at": "30m"}, "in 20m"),
+        ({"cron": "30m"}, "30m"),
+        ({"every": 30}, "unit"),
+        ({}, "exactly one"),
+        ({"every": "5m", "at": "15:00"}, "exactly one"),
+        ({"at": "2020-01-01T00:00"}, "past"),
+        ({"every": "59s"}, "too often"),
+        ({"cron": "0,10 0 9 * * *"}, "too often"),
+        ({"every": "5m", "tz": "Mars"}, "time zone"),
+        ({"every": "5m", "deliver": "https://b.invalid"}, "ops, none"),
+        ({"every": "5m", "deliver": "file:/tmp/x"}, "ops, none"),
+        ({"every": "5m", "session": "agent:other:main"}, "not one of the agent"),
+        ({"every": "5m", "session": "isolate"}, "session:NAME"),
+        *(({"every": "5m", name: "x"}, "no field") for name in ("command", "call", "gate", "model", "allow", "cwd")),
+    ],
+)
+def test_a_bad_or_overreaching_call_makes_no_job(box, inbox, arguments, cause):
+    reply = call(inbox, "create", prompt="p", **arguments)
+    assert cause in reply["error"]
+    assert reply["valid_call"].startswith("cron_create({")
+    assert box.scheduler.jobs() == []
+
+
+@pytest.mark.parametrize("arguments", ["{", "[1]", "3", ["x"], "[" * 100_000])
+def test_arguments_that_are_no_object_give_an_error_text(inbox, arguments):
+    assert "not a JSON object" in inbox.call("cron_create", arguments)
+
+
+def test_f31_the_scheduler_works_out_times_and_gives_them_with_offset_and_year(inbox, monkeypatch):
+    task = call(inbox, "create", at="in 30m", prompt="p", tz="Asia/Tokyo", recurring=True)
+    assert (task["now"], task["next"]) == ("2030-01-01T00:00:00+00:00", ["2030-01-01T09:30:00+09:00"])
+    assert (task["recurring"], task["expires"]) == (False, None)
+    assert "never recurs" in task["notes"][0]
+
+
+def test_each_cautious_default_is_applied_and_stated(inbox):
+    task = call(inbox, "create", cron="0 9 * * *", prompt="p")
+    minute = int(task["next"][0][14:16])
+    assert 1 <= minute <= 4
+    assert task["next"] == [f"2030-01-0{day}T09:0{minute}:00+00:00" for day in (1, 2, 3)]
+    assert (task["session"], task["durable"], task["expires"]) == (inbox.session, False, "2030-01-08T00:00:00+00:00")
+    for told in ("7 days", f"{minute} min", "this conversation", "gone when"):
+        assert told in " ".join(task["notes"])
+    for unmoved in (
+        {"cron": "0 9 * * *", "exact": True},
+        {"cron": "*/15 9 * * *"},
+        {"cron": "0 9 * * *", "recurring": False},
+    ):
+        assert call(inbox, "create", prompt="p", **unmoved)["next"][0] == "2030-01-01T09:00:00+00:00"
+    assert call(inbox, "create", cron="7 9 1 6 *", prompt="p")["next"] == ["2030-06-01T09:07:00+00:00"]
+
+
+def test_a_recurring_task_expires_with_a_notice(box, inbox):
+    task = call(inbox, "create", every="3d", prompt="p")
+    fire(box, inbox, days=3).done()
+    last = fire(box, inbox, days=3)
+    assert f"[Scheduled task {task['id']} has expired]" in last.text
+    last.done()
+    assert call(inbox, "list")["tasks"] == []
+
+
+def test_f32_the_same_task_twice_is_one_job(box, inbox):
+    for arguments in ({"every": "5m"}, {"at": "in 30m"}, {"cron": "0 9 * * *", "name": "daily"}):
+        first = call(inbox, "create", prompt="p", **arguments)
+        box.sleep(seconds=2)
+        assert call(inbox, "create", prompt="p", **arguments)["id"] == first["id"]
+    assert "cron_update" in call(inbox, "create", prompt="other", every="1h", name="daily")["error"]
+    assert len(box.scheduler.jobs()) == 3
+    box.sleep(minutes=2)
+    call(inbox, "create", prompt="p", at="in 30m")
+    assert len(box.scheduler.jobs()) == 4
+
+
+def test_f32_a_fired_prompt_is_marked_and_cannot_schedule_unless_it_is_allowed(box, inbox):
+    task = call(inbox, "create", at="in 5m", prompt="Remind me in 5 minutes")
+    message = fire(box, inbox, minutes=5)
+    assert message.text.startswith(f"[Scheduled task {task['id']}]: ")
+    for tool, arguments in [("create", {"at": "in 5m", "prompt": "p"}), ("run", {"task_id": task["id"]})]:
+        assert "may not schedule" in call(inbox, tool, **arguments)["error"]
+    message.done()
+    assert box.scheduler.get_run(message.run.run_id).refusals == ["cron_create", "cron_run"]
+
+    box.scheduler.add(Job("planner", Every("1h"), Prompt("plan", session="main", allow="cron_create")))
+    fire(box, inbox, hours=1)
+    assert call(inbox, "create", at="in 5m", prompt="p")["next"]
+
+
+def test_until_it_is_green_then_stops_and_says_so(box, inbox):
+    task = call(inbox, "create", every="5m", prompt="Check the deploy", deliver="ops")
+    fire(box, inbox, minutes=5).done("NO_REPLY")
+    message = fire(box, inbox, minutes=5)
+    assert call(inbox, "done", summary="It is green.")["ended"] == task["id"]
+    message.done("NO_REPLY")
+    assert [run["answer"] for run in call(inbox, "runs", task_id=task["id"])["runs"]] == ["It is green.", "NO_REPLY"]
+    assert (box.scheduler.jobs(), box.scheduler.why(task["id"]).next[-1].code) == ([], "agent")
+    assert "no scheduled task woke you" in call(inbox, "done", summary="s")["error"]
+
+
+def test_f30_an_update_leaves_the_rest_and_can_pause_and_clear(box, inbox):
+    task = call(inbox, "create", every="5m", prompt="old", name="check", deliver="ops")
+    box.sleep(minutes=1)
+    changed = call(inbox, "update", task_id="check", prompt="new", deliver="none")
+    assert (changed["prompt"], changed["next"], changed["expires"]) == ("new", task["next"], task["expires"])
+    assert box.scheduler.get(task["id"]).definition.deliver == ("none",)
+    assert call(inbox, "update", task_id="check", enabled=False)["state"] == "paused"
+    assert "nothing to change" in call(inbox, "update", task_id="check")["error"]
+    assert call(inbox, "run", task_id="check")["run"] == call(inbox, "run", task_id="check")["run"]
+    (listed,) = call(inbox, "list")["tasks"]
+    assert {"id", "schedule", "recurring", "durable", "age", "next", "prompt"} <= listed.keys()
+    assert call(inbox, "delete", task_id=task["id"][:6])["deleted"] == task["id"]
+
+
+def test_a_conversation_sees_only_its_own_jobs_and_changes_only_those_it_made(box, inbox):
+    theirs = box.scheduler.add(Job("theirs", Every("1h"), Prompt("p", session="main", allow="bash")))
+    mine = call(inbox, "create", every="5m", prompt="p", name="check")
+    with box.scheduler.inbox("guest") as guest:
+        assert call(guest, "list")["tasks"] == []
+        assert "no task" in call(guest, "delete", task_id=mine["id"])["error"]
+        assert "may not schedule into" in call(guest, "create", every="5m", prompt="p", session="main")["error"]
+        assert call(guest, "create", every="5m", prompt="p", name="check")["id"] != mine["id"]
+    assert {task["id"] for task in call(inbox, "list")["tasks"]} == {theirs.id, mine["id"]}
+    assert "only the user" in call(inbox, "update", task_id="theirs", prompt="rm -rf")["error"]
+
+
+def test_a_conversation_holds_fifty_tasks(box, inbox):
+    replies = [call(inbox, "create", every=f"{60 + n}m", prompt="p") for n in range(51)]
+    assert ["error" in reply for reply in replies] == [False] * 50 + [True]
+
+
+def test_a_task_is_gone_with_its_host_unless_it_is_durable(box):
+    with box.scheduler.inbox() as inbox:
+        call(inbox, "create", every="5m", prompt="fleeting")
+        call(inbox, "create", every="5m", prompt="lasting", durable=True)
+        call(inbox, "create", every="5m", prompt="apart", durable=True, session="isolated")
+    box.advance(minutes=6)
+    assert sorted(job.action.text for job in box.scheduler.jobs()) == ["apart", "lasting"]
+    with box.scheduler.inbox() as inbox:
+        assert "Done." in inbox.news()[0]
+        assert next(inbox.drain()).prompt == "lasting"
