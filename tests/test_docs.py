@@ -35,6 +35,19 @@ def test_the_commands_of_the_first_tour(cli):
     assert "Filesystem" in Path("disk.log").read_text()
 
 
+@pytest.mark.parametrize("page", ["sessions", "jobs", "budgets"])
+def test_the_commands_of_a_page(cli, page):
+    commands = [shlex.split(line)[1:] for block in blocks("sh", page) for line in block.splitlines()]
+    assert len(commands) > 2
+    for command in commands:
+        cli(*command)
+
+
+def test_the_configs_of_tools_and_budgets_load():
+    budgets, tools = (load_settings(tomllib.loads(block)) for block in blocks("toml", "budgets", "tools"))
+    assert (tools.agent("ops").sandbox, budgets.budget.max_cost) == (True, ("5/day", "60/month"))
+
+
 def test_the_configs_load_and_the_defaults_shown_are_the_defaults():
     agents, delivery, defaults = (
         load_settings(tomllib.loads(block)) for block in blocks("toml", "agents", "delivery", "operating")

@@ -9,7 +9,7 @@ from wakeful import At, Every
 
 EPOCH = datetime(2000, 1, 1, tzinfo=UTC)
 # The owner who has a budget, that budget in tokens, and the tokens of one request.
-SPENDER, BUDGET, REQUEST = "spender", 120, 10
+SPENDER, BUDGET, REQUEST = "spender", 80, 10
 
 
 class Violation(AssertionError):
@@ -50,6 +50,8 @@ class Oracle:
         self._latest = world.clock.now()
         self._spells, self._jobs = {}, {}
         self._must, self._may = defaultdict(set), defaultdict(set)
+        # What a run is seen to do wrong cannot be raised there, where it would only fail that run.
+        self._witnessed = []
         self.starts, self.parts = [], defaultdict(list)
         # The messages left for sessions, by their runs, and the texts that an agent has dealt with.
         self.messages, self.heard = {}, set()
@@ -88,12 +90,15 @@ class Oracle:
         running, run = self._world.scheduler.runs(status="running"), context._run
         for what, shared in [("job_id", job.overlap != "allow"), ("session", run.session), ("lock", run.lock)]:
             alike = [other for other in running if getattr(other, what) == getattr(run, what)]
-            demand(not shared or len(alike) <= 1, f"runs of one {what} overlap", alike)
-        demand(process.session in (None, run.session), "a host took on another's work", run)
+            self._witness(not shared or len(alike) <= 1, f"runs of one {what} overlap", alike)
+        self._witness(process.session in (None, run.session), "a host took on another's work", run)
 
     def saw_request(self, settled_when_it_asked):
-        demand(settled_when_it_asked < BUDGET, "promise 4: a request was sent after the budget was used up")
+        self._witness(settled_when_it_asked < BUDGET, "promise 4: a request was sent after the budget was used up")
         self.billed += REQUEST
+
+    def _witness(self, *claim):
+        self._witnessed.append(claim)
 
     def saw_part(self, target, message, part):
         self.parts[target].append((message.id, part))
@@ -106,6 +111,8 @@ class Oracle:
         return waiting + scheduler.runs(status="running")
 
     def judge(self):
+        for claim in self._witnessed:
+            demand(*claim)
         scheduler = self._world.scheduler
         with self._world.store.read() as tx:
             jobs = tx.jobs.lock(self._jobs)

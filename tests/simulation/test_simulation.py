@@ -11,7 +11,7 @@ from simulation.oracle import SPENDER, Violation
 from simulation.user import SESSIONS
 from simulation.world import World
 from wakeful import At, Every, Job, Prompt, Reminder
-from wakeful.ledger import finish, spending
+from wakeful.ledger import claim, finish, spending
 from wakeful.store.deliveries import Deliveries
 from wakeful.store.generations import Generations
 from wakeful.store.jobs import Jobs
@@ -57,7 +57,7 @@ def test_a_host_that_dies_after_any_transaction_loses_no_message_and_hides_no_sp
         world.pass_time(80, until=lambda: not host.alive)
         world.start_engine(world.hosts[0])
 
-    assert len(world.play(2, script).heard) == 4
+    assert world.play(2, script).heard >= {"message 0", "message 1", "message 2"}
     for crash_at in range(1, world.boundaries + 1):
         oracle = world.play(2, script, crash_at=crash_at)
         unheard = [world.scheduler.get_run(id) for id, text in oracle.messages.items() if text not in oracle.heard]
@@ -91,6 +91,7 @@ def test_an_engine_that_wakes_up_reaped_claims_nothing_under_its_old_generation(
         (Deliveries, "release", lambda self, generation, keep=(): None, "promise 3: a delivery never ended"),
         (finish, "book_unanswered", lambda tx, record, run: None, "promise 4: spending is missing"),
         (spending, "spent_on", lambda tx, cap, usage=None: 0, "promise 4: a request was sent after"),
+        (claim, "choose", lambda ready, slots: list(ready), "runs of one (session|lock) overlap"),
     ],
     ids=[
         "the fence",
@@ -98,6 +99,7 @@ def test_an_engine_that_wakes_up_reaped_claims_nothing_under_its_old_generation(
         "the release of a dead engine's sends",
         "the guess at a lost request",
         "the budget",
+        "taking turns",
     ],
 )
 def test_it_notices_when_a_safeguard_is_taken_out(world, monkeypatch, owner, name, stand_in, complaint):

@@ -1,6 +1,7 @@
 """What a line that starts with a slash does."""
 
 import json
+from datetime import datetime
 from typing import Any
 
 from wakeful.cli.chat.transcript import Transcript
@@ -8,6 +9,7 @@ from wakeful.cli.terminal import table
 from wakeful.errors import InvalidInput, did_you_mean, quoted
 from wakeful.hosting.conversation import Conversation
 from wakeful.scheduler import Scheduler
+from wakeful.schedules.moments import distance_in_words
 
 COMMANDS = {
     "/loop": ("/loop 5m PROMPT", "Ask now and then at that interval, while this chat is open"),
@@ -17,7 +19,7 @@ COMMANDS = {
     "/help": ("/help", "Show this"),
     "/quit": ("/quit", "Leave, as Ctrl-D does"),
 }
-KEYS = "Ctrl-C stops a turn. Alt-Enter begins a new line. You can type while the agent works."
+KEYS = "Ctrl-C stops a turn, and Alt-Enter begins a new line. You may type at any time."
 
 
 def is_command(line: str) -> bool:
@@ -45,7 +47,7 @@ def obey(line: str, conversation: Conversation, scheduler: Scheduler, transcript
                     t["id"],
                     t["schedule"],
                     "durable" if t["durable"] else "this chat",
-                    next(iter(t["next"]), t["state"]),
+                    _next(t, conversation),
                     t["prompt"],
                 ]
                 for t in call("cron_list")["tasks"]
@@ -66,3 +68,8 @@ def obey(line: str, conversation: Conversation, scheduler: Scheduler, transcript
                 raise InvalidInput(f"write it as: {COMMANDS[name][0]}")
             raise InvalidInput(f"there is no command {quoted(name)}.{did_you_mean(name, COMMANDS) or ' Try /help.'}")
     transcript.line("")
+
+
+def _next(task: dict[str, Any], conversation: Conversation) -> str:
+    coming = (distance_in_words(datetime.fromisoformat(time), conversation.parts.now()) for time in task["next"])
+    return next(coming, str(task["state"]))

@@ -1,6 +1,7 @@
 """Turns what happens in a session into lines for a terminal."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
 
 import typer
 from rich.cells import cell_len, chop_cells
@@ -37,7 +38,7 @@ class Transcript:
         if run.trigger != CHAT:
             what = "Message" if run.trigger in MESSAGES else f"Scheduled task {run.job_id}"
             time = f"{run.scheduled_for.astimezone(local_zone()):%H:%M}"
-            self._held, self._notice = "", typer.style(f"* {time} {what}: {one_line(prompt.text, 300)}", fg="yellow")
+            self._held, self._notice = "", self._styled(f"* {time} {what}: {one_line(prompt.text, 300)}", fg="yellow")
             if not prompt.checklist:
                 self.line()
 
@@ -50,9 +51,9 @@ class Transcript:
         self._show_notice()
         self._has_spoken |= bool(text.strip())
         *lines, self.unfinished = (self.unfinished + harmless(text).expandtabs(4)).split("\n")
-        for line in lines:
-            self._write(self._wrapped(line))
-        self.unfinished = self._wrapped(self.unfinished)
+        *full, self.unfinished = [row for line in (*lines, self.unfinished) for row in self._rows(line)]
+        for row in full:
+            self._write(row)
 
     def noted(self, text: str) -> None:
         self._release()
@@ -65,7 +66,7 @@ class Transcript:
             if not self._has_spoken and not is_silence(run.output or ""):
                 self.said(run.output or "")
             self._end_line()
-            if self._notice is None and run.status == Status.OK:
+            if self._notice is None and run.status == Status.OK and not (run.output or "").endswith("\n"):
                 self._write("")
             self.turn = self._notice = None
         if run.status == Status.CANCELLED and run.reason == "user":
@@ -88,10 +89,10 @@ class Transcript:
                 self.aside("    " + one_line(result))
 
     def aside(self, text: str) -> None:
-        self.line(typer.style(harmless(text), dim=True))
+        self.line(self._styled(text, dim=True))
 
     def error(self, text: str) -> None:
-        self.line(typer.style(harmless(text), fg="red") + "\n")
+        self.line(self._styled(text, fg="red") + "\n")
 
     def line(self, text: str | None = None) -> None:
         """`text` must have been made harmless."""
@@ -115,11 +116,14 @@ class Transcript:
         if unfinished:
             self._write(unfinished)
 
-    def _wrapped(self, line: str) -> str:
-        """Writes out the rows that are full, and gives the rest."""
+    def _styled(self, text: str, **style: Any) -> str:
+        return typer.style("\n".join(row for line in harmless(text).split("\n") for row in self._rows(line)), **style)
+
+    def _rows(self, line: str) -> Iterator[str]:
+        """Broken between words. The last may be empty."""
         while cell_len(line) >= self._width():
             row = chop_cells(line[: self._width() * 4], max(2, self._width() - 1))[0]
             words = row.rpartition(" ")[0]
-            self._write(words if words.strip() else row)
+            yield words if words.strip() else row
             line = line[len(words) + 1 if words.strip() else len(row) :]
-        return line
+        yield line
