@@ -10,6 +10,8 @@ import pytest
 from hypothesis import settings
 
 from support.model_server import ModelServer
+from support.postgres import INITDB, Postgres
+from support.programs import need
 from wakeful import Scheduler
 from wakeful.cli import main
 from wakeful.testing import Sandbox
@@ -22,7 +24,7 @@ KEPT = ("PATH", "PYTEST_", "HF_HUB_", "HF_ENDPOINT", "SSL_CERT_", "TMPDIR", "HTT
 
 
 @pytest.fixture(autouse=True)
-def home(tmp_path, monkeypatch):
+def home(tmp_path, monkeypatch, request):
     """Gives every test a scratch home and folder, the zone UTC, and an environment with no keys in it."""
     for name in list(os.environ):
         if not name.startswith(KEPT):
@@ -31,7 +33,23 @@ def home(tmp_path, monkeypatch):
         monkeypatch.setenv(name, str(value))
     monkeypatch.chdir(tmp_path)
     (tmp_path / "home").mkdir()
+    if getattr(request, "param", "sqlite") == "postgresql":
+        monkeypatch.setenv("WAKEFUL_STORE", request.getfixturevalue("postgres").new_store())
     return tmp_path / "home"
+
+
+def pytest_generate_tests(metafunc):
+    """A test that is marked `both_databases` also runs with WAKEFUL_STORE on PostgreSQL."""
+    marks = {mark.name for mark in metafunc.definition.iter_markers()}
+    if ("both_databases" in marks or os.environ.get("ALL_ON_PG")) and "sqlite_only" not in marks:
+        metafunc.parametrize("home", ["sqlite", "postgresql"], indirect=True)
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    need(INITDB, "PostgreSQL is not installed")
+    with Postgres() as server:
+        yield server
 
 
 @pytest.fixture
@@ -42,10 +60,12 @@ def scheduler(home):
 
 
 @pytest.fixture
-def sandbox():
+def sandbox(home):
     """Makes sandboxes on the virtual clock, which start at midnight on Tuesday 1 January 2030."""
     with ExitStack() as stack:
-        yield lambda **options: stack.enter_context(Sandbox(**options))
+        yield lambda **options: stack.enter_context(
+            Sandbox(**{"store": os.environ.get("WAKEFUL_STORE", ":memory:")} | options)
+        )
 
 
 @pytest.fixture

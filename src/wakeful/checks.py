@@ -41,7 +41,8 @@ class Checks:
             job = with_keys(job, self.settings, self.current)
             self._agent(job)
             self._budgets(job)
-            checked.append(replace(job, cwd=".") if self._runs_where_added(job) else job)
+            folders: Any = self._folders(job)
+            checked.append(replace(job, **folders) if folders else job)
         delivery = self.settings.delivery
         self.targets(t for job in checked for t in (*answer_targets(job, delivery), *alert_targets(job, delivery)))
         return checked
@@ -58,7 +59,7 @@ class Checks:
         if changes.keys() & _OF_THE_BUDGET:
             self._budgets(changed)
         self.targets(target for name in changes.keys() & TARGET_OPTIONS for target in getattr(changed, name))
-        return checked | ({"cwd": "."} if "cwd" not in changes and self._runs_where_added(changed) else {})
+        return self._folders(changed) | checked
 
     def targets(self, targets: Iterable[str]) -> None:
         for target in dict.fromkeys(targets):
@@ -83,10 +84,14 @@ class Checks:
         if isinstance(job.action, Prompt):
             self.settings.agent(agent_name(job.action))
 
-    def _runs_where_added(self, job: Job) -> bool:
-        if job.cwd or not (isinstance(job.action, Command) or job.worktree or job.gate or job.gate_on_change):
-            return False
-        return not (isinstance(job.action, Prompt) and self.settings.agent(agent_name(job.action)).workspace)
+    def _folders(self, job: Job) -> dict[str, str]:
+        """What runs a command runs where it was added. A gate must not move an agent's workspace there."""
+        has_gate, needs_one = job.gate or job.gate_on_change, isinstance(job.action, Command) or job.worktree
+        if job.cwd or not (has_gate or needs_one):
+            return {}
+        if needs_one and not (isinstance(job.action, Prompt) and self.settings.agent(agent_name(job.action)).workspace):
+            return {"cwd": "."}
+        return {"gate_cwd": "."} if has_gate and not job.gate_cwd else {}
 
     def _budgets(self, job: Job) -> None:
         """A limit that would not hold is worse than none."""

@@ -1,7 +1,6 @@
 """The one facade. It wires the parts together and hands each call on."""
 
 import os
-import weakref
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field, replace
@@ -35,6 +34,7 @@ from wakeful.model.delivery import Delivery, DeliveryStatus
 from wakeful.model.home import Config, config_path, default_store, load_settings
 from wakeful.model.ids import new_id
 from wakeful.model.job import Job
+from wakeful.model.output import storable
 from wakeful.model.record import DEFAULT_QUEUE, HOST, PRIVATE, JobRecord, JobState
 from wakeful.model.run import OPEN, WAKE, LogEntry, Run, Status
 from wakeful.model.session import Session, Turn
@@ -88,14 +88,13 @@ class Scheduler:
         self._machine = self._wiring.machine
         self._config, self._settings = config, load_settings(config)
         self._store = Store(default_store() if store is None else store, self._wiring.clock)
-        self._closer = weakref.finalize(self, self._store.close)
         # Each engine that is serving, with the limits that it was started with.
         self._engines: dict[Engine, dict[str, int | None]] = {}
         self._inboxes: set[Inbox] = set()
 
     def close(self) -> None:
         """Closes the store's connections, which also happens once the scheduler is no longer referred to."""
-        self._closer()
+        self._store.close()
 
     def __enter__(self) -> Self:
         return self
@@ -116,7 +115,7 @@ class Scheduler:
     def jobs(self, *, owner: str | None = None, all: bool = False) -> list[JobRecord]:
         """By name. Jobs that have ended are left out unless `all` is given."""
         with self._store.read() as tx:
-            return tx.jobs.listing(owner=owner and owner.encode(errors="replace").decode(), ended=all)
+            return tx.jobs.listing(owner=owner and storable(owner), ended=all)
 
     def get(self, job: JobKey) -> JobRecord:
         with self._store.read() as tx:
@@ -255,9 +254,11 @@ class Scheduler:
         """Leaves a message for a session. It takes a prompt job's `wake`, `deliver`, `model`, `allow` and `timeout`."""
         for name in options.keys() - MESSAGE_OPTIONS:
             raise InvalidInput(f"a message has no option {quoted(name)}: it has {', '.join(MESSAGE_OPTIONS)}")
+        if (deferred := options.get("wake") == "next-heartbeat") and len(options) > 1:
+            raise InvalidInput("a message that waits for a heartbeat is part of that turn, so it takes no other option")
         (job,) = self._checks.jobs([with_changes(self._conversation(session, agent), options | {"text": text})])
         with self._store.write() as tx:
-            return leave(tx, job, WAKE, deferred=options.get("wake") == "next-heartbeat")
+            return leave(tx, job, WAKE, deferred=deferred)
 
     def sessions(self) -> list[Session]:
         """The last to be active comes first."""

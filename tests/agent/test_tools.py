@@ -126,7 +126,7 @@ def test_file_tools_cannot_leave_the_workspace_or_touch_what_is_private(act, wor
 
 
 def test_keys_are_kept_out_of_the_shell(act, monkeypatch):
-    for name in ("ANTHROPIC_API_KEY", "ODD_NAME", "WEATHER_API_KEY", "PLAIN"):
+    for name in ("ANTHROPIC_API_KEY", "ODD_NAME", "WEATHER_API_KEY", "AWS_SECRET_ACCESS_KEY", "PLAIN"):
         monkeypatch.setenv(name, f"value-of-{name}")
 
     def look(request):
@@ -204,6 +204,28 @@ def test_the_background_command_of_an_isolated_run_ends_with_it(act, work):
     act(Use("background_run", {"command": "echo $$ >pid; sleep 600"}), wait, "ok")
     until(lambda: not is_alive(lines_of(work / "pid")[0]))
     assert act.scheduler.runs("j (background)")[0].status == "cancelled"
+
+
+def test_the_turns_that_background_commands_wake_share_their_runs_budget(agent, provider):
+    scheduler = agent('allow = ["bash"]')
+    provider.default = lambda request: (
+        "ok" if "Started as" in request.last else [Use("background_run", {"command": "true"}) for _ in "ab"]
+    )
+    scheduler.add(Job("j", At("now"), Prompt("p", session="main"), max_tokens="60/run"))
+    with scheduler.running():
+        until(lambda: [run for run in scheduler.runs() if run.reason == "budget"])
+    assert len(provider.requests) == 4
+
+
+def test_removing_a_job_stops_its_background_command_and_wakes_nobody(agent, provider, work):
+    scheduler = agent('allow = ["bash"]')
+    provider.replies = [Use("background_run", {"command": "echo $$ >pid; sleep 600"})]
+    scheduler.add(Job("j", Every("1h", now=True), Prompt("p", session="main")))
+    with scheduler.running():
+        until(lambda: lines_of(work / "pid") and ended(scheduler, "j"))
+        scheduler.remove("j")
+        assert [run.reason for run in ended(scheduler, None, 2)] == [None, "removed"]
+    assert (is_alive(lines_of(work / "pid")[0]), len(scheduler.runs())) == (False, 2)
 
 
 def test_a_job_that_the_agent_makes_has_its_rights_and_no_more(agent, provider, work):

@@ -1,10 +1,11 @@
+import io
 import subprocess
 import sys
 import threading
 
 import pytest
 
-from support.model_server import HANG, Refusal, Use
+from support.model_server import BREAK, HANG, Refusal, Use
 from support.terminal import Terminal
 from support.waiting import ended, until
 from wakeful import At, Job, Prompt
@@ -94,8 +95,15 @@ def test_a_loop_runs_until_it_is_green_and_other_jobs_go_with_the_chat(agent, pr
     terminal.sees("\nGreen at last.")
     terminal.types("/jobs\r")
     terminal.sees("No jobs.")
-    terminal.types("/loop 1h Water the plants\r/jobs\r/hlep\r/help\r/loop 5 x\r")
-    for text in ("this chat", 'Did you mean "/help"', "Ctrl-C stops a turn", "error: ", "All is well."):
+    terminal.types("/loop 1h 30m Water the plants\r/jobs\r/hlep\r/help\r/loop 5 x\r")
+    for text in (
+        "every 1 hour 30 minutes",
+        "this chat",
+        'Did you mean "/help"',
+        "Ctrl-C stops a turn",
+        "error: ",
+        "All is well.",
+    ):
         terminal.sees(text)
     assert len(scheduler.jobs()) == 1
     assert (terminal.leaves(), scheduler.jobs()) == (0, [])
@@ -120,3 +128,12 @@ def test_without_a_terminal_it_answers_each_line_and_approves_nothing(agent, pro
         [sys.executable, "-m", "wakeful", "chat"], input="a\n\nb\n", text=True, capture_output=True, check=True
     )
     assert done.stdout.split("\n") == ["One.", "", '  bash {"command": "true"}', "Error: refused", "", ""]
+
+
+def test_a_stream_that_breaks_off_is_marked_and_one_that_fails_is_still_booked(agent, provider, cli, monkeypatch):
+    scheduler = agent()
+    provider.replies = [["It is safe to", BREAK], ["Half", Refusal(500)]]
+    monkeypatch.setattr(sys, "stdin", io.StringIO("a\nb\n"))
+    assert "Cut off by a fault" in cli("chat", code=1).out
+    assert scheduler.runs()[1].output == "It is safe to\n\n[Cut off by a fault at the provider.]"
+    assert [spent.requests for spent in scheduler.usage().values()] == [2]

@@ -33,6 +33,11 @@ def test_next_follows_the_calendar(cli, options, after, days):
     assert [time[5:10] for time in times] == days
 
 
+def test_hours_are_those_on_the_wall_when_it_repeats_itself(cli):
+    flags = ["--cron", "*/30 * * * *", "--tz", "America/New_York", "--between", "01:30-03:00", "--after", "2027-11-07"]
+    assert [time[11:16] for time in cli("next", *flags, "-n", 4, "--json").json] == ["05:30", "06:30", "07:00", "07:30"]
+
+
 def test_hours_may_span_midnight_and_are_those_of_the_jobs_zone(cli):
     flags = ["--cron", "0 * * * *", "--tz", "Asia/Tokyo", "--between", "23:00-01:00"]
     assert [time[11:16] for time in cli("next", *flags, "--after", "2030-01-01T12:00", "-n", 3, "--json").json] == [

@@ -37,6 +37,14 @@ def test_a_gate_on_change_wakes_until_the_change_has_been_handled(sandbox, tmp_p
     assert woke == [1, 0, 1, 1, 0, 0, 1]
 
 
+def test_a_gate_runs_where_it_was_added_and_moves_no_workspace_and_a_broken_one_shows(cli, tmp_path):
+    cli("add", "j", "--every", "1h", "--prompt", "p", "--gate", "pwd >&2; exit 1")
+    assert f"(it said: {tmp_path})" in cli("run", "j", "--wait").err
+    assert cli("run", "j", "--dry-run", "--json").json["cwd"].endswith("workspaces/default")
+    cli("edit", "j", "--clear", "gate", "--gate-on-change", "cat absent")
+    assert "its gate failed" in cli("run", "j", "--wait", code=1).err
+
+
 def test_a_follower_runs_once_for_each_final_outcome_that_it_wants(sandbox):
     box = sandbox(agent=FakeAgent("first", ValueError("no"), "second", ValueError("never")))
     followers = [Job(on, After("parent", on=on), Reminder("r")) for on in ("ok", "failure", "any")]

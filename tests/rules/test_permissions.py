@@ -76,6 +76,11 @@ def test_a_denial_outranks_an_allowance(command):
         ("read_file", "a", [], [], "allow"),
         ("read_file", "keys/a", [], ["read_file(keys/*)"], "deny"),
         ("edit_file", "keys/a", ["edit_file"], ["read_file(keys/*)"], "deny"),
+        *(
+            ("read_file", "api/.env/x", [], [f"read_file({p})"], "deny")
+            for p in (".env*", "**/api", "/ws/api/*", "api/", "/w*")
+        ),
+        ("write_file", "a/docs/b", ["write_file(docs/*)"], [], "ask"),
         ("write_file", "a", [], [], "ask"),
         ("edit_file", "docs/[a].md", ["write_file(./docs/[a].md)"], [], "allow"),
         ("write_file", "a", ["*"], ["Edit"], "deny"),
@@ -88,7 +93,7 @@ def test_a_denial_outranks_an_allowance(command):
     ],
 )
 def test_rules_by_tool_and_path(tool, subject, allow, deny, verdict):
-    assert decide(tool, subject, allow, deny) == verdict
+    assert decide(tool, subject, allow, deny, "/ws") == verdict
 
 
 @pytest.mark.parametrize(("rule", "cause"), [("bsah", '"bash"'), ("bash(", "TOOL"), ("cron_create(x)", "no pattern")])

@@ -1,9 +1,11 @@
+import shutil
 import subprocess
 from pathlib import Path
 
 import pytest
 
 from support.model_server import Use
+from support.programs import need
 from support.waiting import ended
 from wakeful import At, Command, Every, Job, Prompt
 
@@ -51,6 +53,20 @@ def test_an_agents_workspace_is_its_worktree(agent, provider, repo):
     scheduler.add(Job("j", Every("1h"), Prompt("p"), cwd=repo, worktree=True))
     run = scheduler.run("j", wait=True)
     assert (Path(run.worktree["path"], "sub/f").read_text(), (repo / "sub/f").read_text()) == ("two", "one\n")
+
+
+def test_a_sandboxed_agent_can_commit_in_its_worktree_but_not_plant_a_hook(agent, provider, repo, tmp_path):
+    need(shutil.which("bwrap"), "bubblewrap is not installed")
+    (tmp_path / ".gitconfig").write_text("[user]\nname = Me\nemail = me@example.invalid\n")
+    scheduler = agent('allow = ["bash"]\nsandbox = true')
+    provider.replies = [
+        Use("bash", {"command": f"echo two >sub/f; git commit -qam two; touch {repo}/.git/hooks/x {repo}/y"}),
+        "ok",
+    ]
+    scheduler.add(Job("j", Every("1h"), Prompt("p"), cwd=repo, worktree=True))
+    run = scheduler.run("j", wait=True)
+    assert sh(f"git log -1 --format='%an %s' {run.worktree['branch']}", repo) == ["Me", "two"]
+    assert [(repo / name).exists() for name in (".git/hooks/x", "y")] == [False, False]
 
 
 def test_a_folder_that_is_no_repository_fails_before_anything_runs(cli, tmp_path):

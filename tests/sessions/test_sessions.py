@@ -139,18 +139,43 @@ def test_an_answer_delivered_to_a_session_comes_with_its_next_turn_and_only_once
     assert box.agent.turns[1].message.endswith("The tea is ready\n\nWhich tea?")
 
 
-def test_two_sessions_cannot_feed_each_other_for_ever(sandbox):
+def test_a_delivery_that_meets_no_turn_goes_into_the_history_at_no_cost(sandbox):
     box = sandbox(config={"delivery": {"default": ["session:a", "session:b"]}})
     box.scheduler.wake("begin", session="a")
     box.advance(days=2)
-    assert len(box.agent.turns) == 9
-    assert {d.reason for d in box.scheduler.deliveries(status="suppressed")} == {"same_session", "depth"}
+    assert len(box.agent.turns) == 1
+    assert [line["text"][-5:] for turn in box.scheduler.history("b") for line in turn.lines] == ["Done."]
+    assert [d.reason for d in box.scheduler.deliveries(status="suppressed")] == ["same_session"]
+
+
+def test_two_outside_agents_cannot_feed_each_other_for_ever(sandbox):
+    box = sandbox(config={"delivery": {"default": ["session:a", "session:b"]}})
+    box.scheduler.wake("begin", session="a")
+    turns = 0
+    for session in "ab" * 6:
+        with box.scheduler.inbox(session) as inbox:
+            turns += len([message.done("more") for message in inbox.drain()])
+        box.sleep(hours=1)
+    assert (turns, box.scheduler.runs(status="queued")) == (9, [])
+    assert "depth" in {d.reason for d in box.scheduler.deliveries(status="suppressed")}
+
+
+def test_a_message_whose_turn_fails_is_told_of(sandbox):
+    box = sandbox(agent=FakeAgent(ValueError("no")))
+    for _ in range(3):
+        box.scheduler.wake("hello", deliver="https://a.invalid")
+    box.advance(minutes=1)
+    assert [message.kind for message in box.receiver.messages] == ["alert"]
+    with pytest.raises(InvalidInput, match="no other option"):
+        box.scheduler.wake("hello", wake="next-heartbeat", deliver="https://a.invalid")
 
 
 def test_messages_that_wait_are_bounded_and_those_dropped_are_on_record(sandbox):
     box = sandbox()
     box.scheduler.add(Job("noisy", Every("2s"), Reminder("x" * 2000), deliver="session:main", times=203))
-    box.advance(hours=2)
+    box.advance(minutes=10)
+    box.scheduler.wake("What is new?")
+    box.advance()
     assert len(box.scheduler.runs(MAIN, status="skipped")) == 3
     assert len(box.agent.turns) == 1
     assert len(box.agent.turns[0].message) < 100_000

@@ -114,7 +114,7 @@ class Oracle:
         for claim in self._witnessed:
             demand(*claim)
         scheduler = self._world.scheduler
-        with self._world.store.read() as tx:
+        with self._world.store.write() as tx:
             jobs = tx.jobs.lock(self._jobs)
         for job in jobs.values():
             self.before_change(job)

@@ -9,7 +9,7 @@ from uuid import uuid4
 
 INPUT_TOKENS, OUTPUT_TOKENS = 11, 7
 CHAT_USAGE = {"prompt_tokens": INPUT_TOKENS, "completion_tokens": OUTPUT_TOKENS, "total_tokens": 18}
-HANG = object()
+HANG, BREAK = object(), object()
 
 
 @dataclass
@@ -56,7 +56,7 @@ class Request:
 class ModelServer:
     """Each reply is a text, a `Use`, a list of those, a `Refusal`, `HANG`, or a function of the request that gives one.
 
-    In a streamed answer, a list may also hold an `Event`, at which the stream waits.
+    In a streamed answer, a list may also hold an `Event`, at which the stream waits, or end in `BREAK` or a `Refusal`.
     """
 
     def __init__(self):
@@ -156,6 +156,11 @@ def _chat_chunks(request, parts):
         if isinstance(part, threading.Event):
             part.wait(120)
             continue
+        if part is BREAK:
+            return
+        if isinstance(part, Refusal):
+            yield json.dumps({"error": {"message": part.message, "code": part.status}})
+            return
         delta = {"content": part} if isinstance(part, str) else {"tool_calls": [{"index": index, **_tool_call(part)}]}
         yield json.dumps(common | {"choices": [{"index": 0, "delta": delta}]})
     yield json.dumps(common | {"choices": [{"index": 0, "delta": {}, "finish_reason": "stop"}], "usage": CHAT_USAGE})

@@ -88,9 +88,7 @@ class BuiltInAgent:
 
     async def _check_sandbox(self, profile: AgentProfile, workspace: Path) -> None:
         if profile.sandbox:
-            await in_thread(
-                partial(check_sandbox, sandbox_for(made(workspace), profile, (), None)), "wakeful-preflight"
-            )
+            await in_thread(lambda: check_sandbox(sandbox_for(made(workspace), profile, ())), "wakeful-preflight")
 
     async def prepare(self) -> None:
         """The providers' own libraries take as long to import as pydantic-ai."""

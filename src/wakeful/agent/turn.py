@@ -37,7 +37,11 @@ from wakeful.model.session import Line
 from wakeful.model.tool import Tool, ToolResult, call_in_words
 from wakeful.rules.history import tokens_in, too_old
 
-CUT_OFF = {"length": "the model's limit of output", "content_filter": "the provider's content filter"}
+CUT_OFF = {
+    "length": "the model's limit of output",
+    "content_filter": "the provider's content filter",
+    "error": "a fault at the provider",
+}
 # A local model is slow to read, and its context may be short.
 LOCAL_HISTORY_TOKENS = 3000
 
@@ -58,7 +62,7 @@ class AgentTurn:
         self._lines = [Line(role="user", text=text)]
         self._messages: list[ModelMessage] = [ModelRequest([UserPromptPart(text)])]
         self._steps = 0
-        self.has_acted = False
+        self.has_acted = self._has_heard = False
 
     async def go_on(self, model: Model, name: str) -> str:
         bench, context = self._bench, self._context
@@ -94,14 +98,17 @@ class AgentTurn:
             try:
                 response = await self._ask(model, [*earlier, *self._messages], parameters)
             except AgentRunError as error:
-                if was_turned_away(error):
+                if was_turned_away(error) and not self._has_heard:
                     await after_request(context, name, None)
                 raise fault_of(error, model) from None
             self._record(response)
             await after_request(context, name, _usage_of(response, name, guess, context))
             # Whoever reads it must not take a part for the whole, and half a call must not be run.
             if cut_by := CUT_OFF.get(response.finish_reason or ""):
-                return f"{response.text or ''}\n\n[Cut off by {cut_by}.]"
+                mark = f"\n\n[Cut off by {cut_by}.]"
+                if bench.audience:
+                    bench.audience.said(mark)
+                return (response.text or "") + mark
             if not response.tool_calls:
                 return response.text or ""
             self._messages.append(ModelRequest([await self._carry_out(call) for call in response.tool_calls]))
@@ -111,6 +118,7 @@ class AgentTurn:
     ) -> ModelResponse:
         # The ledger does the retrying, where it shows and can move on to another key.
         # A cache costs more to write, and pays only where a turn goes on.
+        self._has_heard = False
         settings, audience = ModelSettings(max_retries=0, cache=self.has_acted), self._bench.audience
         if audience is None or isinstance(model, LocalModel):
             return await model_request(model, messages, model_settings=settings, model_request_parameters=parameters)
@@ -118,13 +126,22 @@ class AgentTurn:
             model, messages, model_settings=settings, model_request_parameters=parameters
         ) as stream:
             async for event in stream:
+                self._has_heard = True
                 match event:
                     case (
                         PartStartEvent(part=TextPart(content=text))
                         | PartDeltaEvent(delta=TextPartDelta(content_delta=text))
                     ):
                         audience.said(text)
-            return stream.get()
+            response = stream.get()
+        if not (
+            response.tool_calls
+            or (response.provider_details or {}).get("finish_reason")
+            or response.usage.output_tokens
+        ):
+            # A stream ends by saying why, or at least with its usage.
+            response.finish_reason = "error"
+        return response
 
     def _record(self, response: ModelResponse) -> None:
         self._steps += 1

@@ -1,17 +1,20 @@
 import asyncio
 from collections.abc import Awaitable, Callable
+from dataclasses import replace
 from datetime import timedelta
 
 from wakeful.engine.events import emit_ended, emit_endings, emit_started
-from wakeful.engine.executor import Executor
+from wakeful.engine.executor import Executor, Work
 from wakeful.engine.lease import Lease
 from wakeful.engine.parts import Parts
 from wakeful.engine.service import AT_ONCE, Service
 from wakeful.engine.stopper import Stopper
 from wakeful.engine.ticker import Ticker
-from wakeful.ledger.claim import Claim, Fenced, claim, claim_turn
+from wakeful.ledger import fleet
+from wakeful.ledger.claim import Claim, Claimant, Fenced, claim, claim_turn
 from wakeful.ledger.finish import Ending
 from wakeful.ledger.reap import interrupt
+from wakeful.model.record import PRIVATE
 from wakeful.model.settings import Settings
 from wakeful.rules.slots import Slots
 from wakeful.store import Topic, Transaction
@@ -28,12 +31,17 @@ class Dispatcher(Service):
         # The generation of a claim that raised, and so may or may not have been committed.
         self._in_doubt: str | None = None
         self._claiming = asyncio.Lock()
+        self._claimant = Claimant(parts.scope, hands_on=parts.fleet is not None)
+        # The generations have changed since orphans were last looked for.
+        self.may_have_orphans = not parts.queue.startswith(PRIVATE)
 
     async def run_once(self) -> timedelta | None:
         parts = self._parts
         claims = [await self.take_turn()] if parts.session and not parts.outside else []
+        if self.may_have_orphans and self._lease.current:
+            await self._claim(self._adopted)
         claims.append(await self._claim(self._from_the_queue))
-        if any(claimed.runs or claimed.over_budget for claimed in claims):
+        if any(claimed.runs or claimed.ended for claimed in claims):
             return AT_ONCE
         return parts.until(min((claimed.again_at for claimed in claims if claimed.again_at), default=None))
 
@@ -41,18 +49,40 @@ class Dispatcher(Service):
         """Starts the hosted session's next turn, if one is due and none is under way."""
         return await self._claim(self._from_the_inbox)
 
+    async def take_over(self, run_id: str) -> Work | None:
+        """As a worker, starts a run that an engine has handed on."""
+
+        async def taken(generation: str) -> Claim:
+            run = await self._parts.write(fleet.take, run_id, generation, self._parts.settings)
+            # What it starts in the background must stay on this machine.
+            return Claim([replace(run, queue=self._parts.queue)] if run else [])
+
+        await self._claim(taken)
+        return self._executor.work.get(run_id)
+
+    async def _adopted(self, generation: str) -> Claim:
+        parts, self.may_have_orphans = self._parts, False
+        try:
+            if not await parts.read(lambda tx: tx.line.orphans(parts.queue)):
+                return Claim([])
+            hands_on = self._claimant.hands_on
+            return Claim(await parts.write(fleet.adopt, generation, parts.queue, parts.settings, hands_on=hands_on))
+        except BaseException:
+            self.may_have_orphans = True
+            raise
+
     async def _from_the_queue(self, generation: str) -> Claim:
         parts, slots = self._parts, self._slots()
         if slots.free <= 0:
             return Claim([])
         return await parts.write(
-            claim, generation, parts.queue, slots, parts.settings, catch_up=not self._ticker.turns_are_stale()
+            claim, generation, self._claimant, slots, parts.settings, catch_up=not self._ticker.turns_are_stale()
         )
 
     async def _from_the_inbox(self, generation: str) -> Claim:
         parts = self._parts
         return await parts.write(
-            claim_turn, generation, parts.scope, parts.settings, catch_up=not self._ticker.turns_are_stale()
+            claim_turn, generation, self._claimant, parts.settings, catch_up=not self._ticker.turns_are_stale()
         )
 
     async def _claim(self, take: Callable[[str], Awaitable[Claim]]) -> Claim:
@@ -60,6 +90,7 @@ class Dispatcher(Service):
             if self._in_doubt:
                 held = set(self._executor.work)
                 emit_endings(await self._parts.write(_end_strays, self._in_doubt, held, self._parts.settings))
+                self.may_have_orphans |= self._claimant.hands_on
             self._in_doubt = generation = None if self._stopping else self._lease.current
             if generation is None:
                 return Claim([])
@@ -69,7 +100,7 @@ class Dispatcher(Service):
                 claimed = Claim([])
                 self._lease.wake()
             self._in_doubt = None
-            for run in claimed.over_budget:
+            for run in claimed.ended:
                 emit_ended(run)
             for run in claimed.runs:
                 emit_started(run)
@@ -91,5 +122,8 @@ class Dispatcher(Service):
 
 
 def _end_strays(tx: Transaction, generation: str, held: set[str], settings: Settings) -> list[Ending]:
+    # One that was to be handed on can still be, since no worker takes a run twice.
+    for run in (run for run in tx.line.handed_by(generation) if run.id not in held):
+        tx.line.disown(generation, run.id)
     strays = [run for run in tx.runs.running(generation) if run.id not in held]
     return interrupt(tx, strays, "store", "the store failed just as the run was claimed, so it never began", settings)

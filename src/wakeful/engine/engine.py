@@ -7,7 +7,8 @@ from datetime import timedelta
 from wakeful.engine.courier import Courier
 from wakeful.engine.dispatcher import Dispatcher
 from wakeful.engine.events import emit
-from wakeful.engine.executor import SHUT_DOWN, Executor
+from wakeful.engine.executor import SHUT_DOWN, Executor, Work
+from wakeful.engine.fleet_executor import FleetExecutor
 from wakeful.engine.lease import Lease
 from wakeful.engine.parts import Parts
 from wakeful.engine.pinger import Pinger
@@ -36,7 +37,11 @@ class Engine:
     def __init__(self, parts: Parts) -> None:
         self.loop = asyncio.get_running_loop()
         self._parts = parts
-        self._executor: Executor = Executor(parts, lambda: self._recorder.wake())
+        self._executor: Executor = (
+            FleetExecutor(parts, parts.fleet, self._slots_freed)
+            if parts.fleet
+            else Executor(parts, lambda: self._recorder.wake())
+        )
         self._recorder: Recorder = Recorder(parts, self._executor, self._slots_freed)
         self._lease = Lease(parts, self._executor, self._generation_begun, lambda: self._courier.generations_in_use)
         self._courier: Courier = Courier(parts, self._lease)
@@ -44,8 +49,8 @@ class Engine:
         ticker = Ticker(parts, self._executor, lambda: self._dispatcher.wake())
         self._dispatcher: Dispatcher = Dispatcher(parts, self._executor, self._lease, ticker, self._stopper)
         # These begin work, and are the first to stop. The others see it through.
-        self._front: list[Service] = [Reaper(parts), ticker, self._dispatcher]
-        self._front += [] if parts.outside else [Warmer(parts)]
+        self._front: list[Service] = [Reaper(parts, self._after_a_reaping), ticker, self._dispatcher]
+        self._front += [] if parts.outside or parts.fleet else [Warmer(parts)]
         self._front += [] if parts.queue.startswith(PRIVATE) else [Pruner(parts), Pinger(parts, self._is_healthy)]
         self._back: list[Service] = [self._lease, self._recorder, self._stopper, self._courier]
         self._tasks: dict[Service, asyncio.Task[None]] = {}
@@ -79,6 +84,30 @@ class Engine:
         """Waits for the first try at registering in the store, and says what went wrong if that failed."""
         await self._lease.attempted.wait()
         return None if self._lease.current else self._lease.fault
+
+    async def take_over(self, run_id: str) -> Work | None:
+        return await self._dispatcher.take_over(run_id)
+
+    def cancel(self, work: Work, reason: str) -> None:
+        self._executor.stop(work, Outcome(Status.CANCELLED, reason))
+
+    async def told_to_stop(self) -> None:
+        await self._stopping.wait()
+
+    async def wait_until_stored(self, run_id: str, patience: timedelta) -> None:
+        with suppress(TimeoutError):
+            async with asyncio.timeout(patience.total_seconds()):
+                while self.holds(run_id):
+                    self._changed.clear()
+                    await self._changed.wait()
+
+    @property
+    def is_registered(self) -> bool:
+        return self._lease.current is not None
+
+    def holds(self, run_id: str) -> bool:
+        """Whether the run is under way here, or is still to be stored."""
+        return run_id in self._executor.work
 
     async def take_turn(self) -> Claim:
         return await self._dispatcher.take_turn()
@@ -119,6 +148,8 @@ class Engine:
             service.wake()
 
     def _heard(self, topics: Collection[Topic]) -> None:
+        if Topic.GENERATIONS in topics and self._parts.fleet:
+            self._dispatcher.may_have_orphans = True
         for service in self._front + self._back:
             if any(topic in topics for topic in service.topics):
                 self.tell(service.hear)
@@ -126,6 +157,10 @@ class Engine:
     def _is_healthy(self) -> bool:
         others = (service for service in self._tasks if not isinstance(service, Pinger))
         return self._lease.current is not None and all(service.is_healthy for service in others)
+
+    def _after_a_reaping(self) -> None:
+        self._dispatcher.may_have_orphans = not self._parts.queue.startswith(PRIVATE)
+        self._dispatcher.wake()
 
     def _generation_begun(self) -> None:
         self._dispatcher.wake()
@@ -144,6 +179,7 @@ class Engine:
         deadline = self.loop.time() + limits.shutdown.total_seconds()
         emit("engine.stopping", running=len(work))
         await self._halt(self._front)
+        self._executor.let_go()
         await self._wait_for_work(deadline, unless_hurried=True)
         self._stop_runs(SHUT_DOWN)
         if self._tasks[self._recorder].done():

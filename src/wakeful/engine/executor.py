@@ -79,6 +79,9 @@ class Executor:
         if not is_main(work.run.session):
             self.stop(work, Outcome(Status.CANCELLED, "restart"))
 
+    def let_go(self) -> None:
+        """Gives up what can go on without this engine, as it stops."""
+
     def is_over(self, run_id: str) -> bool:
         """Whether the run has ended here, with its result still to be stored. Any thread may ask."""
         work = self.work.get(run_id)
@@ -106,7 +109,7 @@ class Executor:
         except OverBudget as stopped:
             return Outcome(Status.CANCELLED, "budget", error=str(stopped))
         except RunSkipped as skipped:
-            return Outcome(Status.SKIPPED, str(skipped))
+            return Outcome(Status.SKIPPED, skipped.reason, error=skipped.remark)
         except RunFailed as fault:
             return Outcome(Status.FAILED, fault.reason, None, str(fault), fault.passing, fault.retry_after)
         except asyncio.CancelledError:

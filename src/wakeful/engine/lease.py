@@ -54,7 +54,11 @@ class Lease(Service):
                 await self._begin()
         finally:
             self.attempted.set()
-        in_use = {self.current, *self._sending(), *(work.run.generation for work in self._executor.work.values())}
+        in_use = {
+            self.current,
+            *self._sending(),
+            *(g for work in self._executor.work.values() for g in (work.run.generation, work.run.handed_by)),
+        }
         for generation in self._generations[:-1]:
             if generation.id not in in_use:
                 await self._retire(generation)

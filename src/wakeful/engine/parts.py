@@ -1,11 +1,11 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from functools import partial
-from typing import Concatenate, ParamSpec, TypeVar
+from typing import TYPE_CHECKING, Concatenate, ParamSpec, TypeVar
 
 from wakeful.errors import StoreError
 from wakeful.model.context import Runner
@@ -13,7 +13,11 @@ from wakeful.model.message import Channel
 from wakeful.model.record import Scope
 from wakeful.model.settings import Settings
 from wakeful.store import Store, Transaction
+from wakeful.store.topics import Collision
 from wakeful.system.machine import Machine, Process
+
+if TYPE_CHECKING:
+    from wakeful.engine.fleet_executor import Fleet
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -34,6 +38,8 @@ class Parts:
     # The session that it hosts, and whether for an outside agent, which asks for each turn when it is ready for one.
     session: str | None = None
     outside: bool = False
+    # Where it has workers carry out its runs.
+    fleet: "Fleet | None" = None
     # This engine's identity, from when it starts.
     process: Process = field(init=False)
     # Not the loop's default pool, which the host application may have filled.
@@ -79,6 +85,8 @@ class Parts:
         self, begin: Callable[[], AbstractContextManager[Transaction]], step: Callable[[Transaction], T]
     ) -> T:
         def work() -> T:
+            with suppress(Collision), begin() as tx:
+                return step(tx)
             with begin() as tx:
                 return step(tx)
 

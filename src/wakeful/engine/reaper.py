@@ -1,5 +1,6 @@
 import asyncio
 import logging
+from collections.abc import Callable
 from datetime import timedelta
 
 from wakeful.engine.events import emit, emit_endings
@@ -19,8 +20,10 @@ class Reaper(Service):
 
     topics = (Topic.GENERATIONS,)
 
-    def __init__(self, parts: Parts) -> None:
+    def __init__(self, parts: Parts, on_gone: Callable[[], None]) -> None:
         super().__init__(parts)
+        # Called when another generation has ended, whoever saw to that.
+        self._on_gone = on_gone
         self._others: list[Generation] = []
         self._changes_heard, self._changes_read = 1, 0
         # Of each generation elsewhere, its beat and the elapsed time at which we first saw that beat.
@@ -36,6 +39,8 @@ class Reaper(Service):
         if (heard := self._changes_heard) != self._changes_read:
             own = machine.name, parts.process
             generations = await parts.read(lambda tx: tx.generations.all())
+            if {g.id for g in self._others} - {g.id for g in generations}:
+                self._on_gone()
             self._others, self._changes_read = [g for g in generations if (g.machine, g.process) != own], heard
         lease, others = parts.settings.engine.lease, self._others
         here = [generation for generation in others if generation.machine == machine.name]

@@ -79,6 +79,6 @@ class Ticker(Service):
             plans=[plan(record, tx.now) for record in reversed(due) if not record.error],
             unreadable=[record for record in due if record.error],
             more=len(due) == BATCH,
-            unpaced=tx.runs.any_unpaced(scope),
+            unpaced=tx.line.any_unpaced(scope),
             next_time=tx.jobs.next_time(scope, tx.now),
         )

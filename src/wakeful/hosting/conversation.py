@@ -41,9 +41,8 @@ class Conversation(Host):
     def interrupt(self) -> bool:
         """Stops the turn under way, and drops what the person has typed ahead. False if there was neither."""
         with self.parts.store.write() as tx:
-            typed = [run for run in tx.runs.in_session(self.session, Status.QUEUED) if run.trigger == CHAT]
+            typed = [run for run in tx.runs.in_session(self.session, Status.QUEUED, lock=True) if run.trigger == CHAT]
             runs = [*tx.runs.in_session(self.session, Status.RUNNING), *typed]
-            tx.jobs.lock({run.job_id for run in runs})
             stop_runs(tx, runs, "user")
         return bool(runs)
 

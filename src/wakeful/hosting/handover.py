@@ -109,7 +109,7 @@ class Handover(Runner):
             again_at = None
             if not engine.in_turn:
                 claim = await asyncio.shield(engine.take_turn())
-                if claim.runs or claim.over_budget:
+                if claim.runs or claim.ended:
                     continue
                 again_at = claim.again_at
             # A turn that has been claimed is about to be ready, or to be skipped.

@@ -13,6 +13,7 @@ from wakeful.errors import InvalidInput
 from wakeful.ledger.batches import BATCH
 from wakeful.ledger.spending import caps_of, payer_of
 from wakeful.model.actions import Prompt
+from wakeful.model.budget import limits_in
 from wakeful.model.record import JobRecord, timeline_of
 from wakeful.model.settings import Settings
 from wakeful.model.spending import Spending
@@ -93,14 +94,19 @@ def forecast(tx: Transaction, settings: Settings, days: int) -> Forecast:
 
 
 def runs_in_a_month(record: JobRecord, now: datetime) -> int:
-    """In the next 30 days, by its schedule, its calendar and its end."""
+    """In the next 30 days, by its schedule, its calendar, its limit of runs and its end."""
     job, end = record.definition, now + MONTH
     timeline, runs = timeline_of(record, job), 0
     while (first := timeline.nth(1)) and first <= end:
         through = timeline.alike_through(end)
         runs += timeline.count_through(through) if timeline.is_open(first) else 0
         timeline = timeline.after(through)
-    return min(runs, job.times - record.runs) if job.times else runs
+    most = [
+        int(limit.amount) * (MONTH.days if limit.period == "day" else 1)
+        for limit in limits_in(job)
+        if limit.measure == "runs"
+    ]
+    return min([runs, *most, *([job.times - record.runs] if job.times else [])])
 
 
 @dataclass

@@ -74,6 +74,7 @@ def what_happened(record: JobRecord, run: Run) -> Finding:
             return Finding(code, text, command_on(record, "run"))
         case Status.SKIPPED:
             because, verb, options = _SKIPPED.get(code, (f"of the rule {code}", None, ""))
+            because += f" (it said: {run.error})" if code == "gate" and run.error else ""
             if code == "calendar" and (calendar := calendar_of(job)):
                 because = calendar.closed_because(run.scheduled_for - timeline_of(record, job).offset) or because
             return Finding(code, f"{was} skipped because {because}.", verb and command_on(record, verb, options))

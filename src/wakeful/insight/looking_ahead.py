@@ -70,7 +70,7 @@ class LookAhead(Inquiry):
             yield Finding("budget", text, raise_command(self._record, cap) or "wakeful usage")
 
     def _follows(self, name: str) -> Finding:
-        parent = self._tx.jobs.lock_named([name]).get(name)
+        parent = next((job for job in self._tx.jobs.find(name, removed=False) if job.name == name), None)
         if parent is None:
             text = f"It follows the job {quoted(name)}, which has been removed, so nothing will start it."
             return Finding("no_parent", text, command_on(self._record, "edit", "--after-job JOB"))

@@ -34,19 +34,20 @@ def look(tx: Transaction, asker: LedgerRun, run_id: str) -> LedgerRun:
     if run is None or run.trigger != BACKGROUND or run.job != _name(asker):
         raise WakefulError(f"there is no background command {quoted(run_id)}: give the id from background_run")
     if run.status not in OPEN and asker.session:
-        needless = [n for n in tx.runs.in_session(asker.session, Status.QUEUED) if n.parent == run.id]
+        needless = [n for n in tx.runs.in_session(asker.session, Status.QUEUED, lock=True) if n.parent == run.id]
         tx.runs.save_endings(never_started(needless, Status.SKIPPED, "seen", tx.now))
     return run
 
 
 def stop(tx: Transaction, run_ids: list[str]) -> None:
+    tx.jobs.lock({run.job_id for run in tx.runs.get(run_ids).values()})
     stop_runs(tx, list(tx.runs.get(run_ids).values()), "parent_ended")
 
 
 def tell_of_the_end(tx: Transaction, run: LedgerRun) -> None:
     """The turn that this wakes has the rights, the model and the targets of the one that began the command."""
     parent = tx.runs.get([run.parent or ""]).get(run.parent or "")
-    if parent and parent.session:
+    if parent and parent.session and run.reason != "removed":
         origin, text = decode(parent.snapshot or ""), notices.background_ended(run)
         assert isinstance(origin.action, Prompt)
         prompt = Prompt(text, session=parent.session, model=origin.action.model, allow=origin.action.allow)
@@ -55,10 +56,12 @@ def tell_of_the_end(tx: Transaction, run: LedgerRun) -> None:
             action=prompt,
             cwd=origin.cwd,
             owner=origin.owner,
+            queue=origin.queue,
             deliver=origin.deliver,
         )
-        # One that ended with its host is not worth waking anybody for.
-        leave(tx, job, NOTICE, parent=run, deferred=run.status in (Status.INTERRUPTED, Status.CANCELLED))
+        # One that was stopped is not worth a turn, and one turn will do for several.
+        coming = any(n.trigger == NOTICE and not n.deferred for n in tx.runs.in_session(parent.session, Status.QUEUED))
+        leave(tx, job, NOTICE, parent=run, deferred=coming or run.status in (Status.INTERRUPTED, Status.CANCELLED))
 
 
 def _name(parent: LedgerRun) -> str:

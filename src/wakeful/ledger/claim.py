@@ -1,8 +1,8 @@
 """Claim: stamps as many waiting runs as an engine has slots for."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from datetime import datetime
+from dataclasses import dataclass, field, replace
+from datetime import datetime, timedelta
 from itertools import product
 
 from wakeful.ledger.batches import BATCH
@@ -10,12 +10,17 @@ from wakeful.ledger.post import post_budget_notice
 from wakeful.ledger.rows import never_started
 from wakeful.ledger.skips import fold_skip
 from wakeful.ledger.spending import caps_of, count_run, first_reached, payer_of
-from wakeful.ledger.turns import read_brief, release_prompts
+from wakeful.ledger.turns import file_away, read_brief, release_prompts
 from wakeful.model.record import JobRecord, JobState, Scope, set_state
 from wakeful.model.run import BACKGROUND, UNASKED, LedgerRun, Status
 from wakeful.model.settings import Settings
-from wakeful.rules.slots import Slots, Waiting, choose
+from wakeful.rules.budget import Cap
+from wakeful.rules.slots import Lane, Shares, Slots, Waiting, choose, has_limits
 from wakeful.store import Transaction
+
+# The lock that claims take where what they may start depends on what others are starting.
+ONE_AT_A_TIME = "claim"
+LOOK_AGAIN = timedelta(seconds=0.25)
 
 
 class Fenced(Exception):
@@ -27,37 +32,94 @@ class Claim:
     runs: list[LedgerRun]
     # Where none was ready, when the first will be.
     again_at: datetime | None = None
-    over_budget: Sequence[LedgerRun] = ()
+    # Those that were claimed and did not need to start, or were not allowed to.
+    ended: Sequence[LedgerRun] = ()
 
 
-def claim(tx: Transaction, generation: str, queue: str, slots: Slots, settings: Settings, *, catch_up: bool) -> Claim:
+@dataclass(slots=True)
+class Claimant:
+    """An engine, as a claim needs to know it."""
+
+    scope: Scope
+    # It has its runs carried out by workers.
+    hands_on: bool = False
+    # In each lane, the owner who was served last.
+    last_served: dict[Lane, str] = field(default_factory=dict)
+
+
+def claim(tx: Transaction, generation: str, by: Claimant, slots: Slots, settings: Settings, *, catch_up: bool) -> Claim:
+    lanes = [Lane(*lane) for lane in product((False, True), {False, catch_up})]
+    rooms = {lane: min(room, BATCH) for lane in lanes if (room := slots.room(**lane._asdict())) > 0}
+    shares, queue = Shares(settings), by.scope.queue
+    if limited := has_limits(settings):
+        tx.take(ONE_AT_A_TIME)
+        shares = Shares(settings, *tx.line.shares())
+    full = {lane: shares.full_profiles() if lane.agent else set() for lane in rooms}
+    firsts = {lane: first for lane in rooms if (first := tx.line.first(queue, lane, full[lane]))}
     waiting: list[Waiting] = []
-    for agent, late in product((False, True), {False, catch_up}):
-        if (room := slots.room(agent=agent, catch_up=late)) > 0:
-            waiting += tx.runs.head_of_line(queue, agent=agent, catch_up=late, limit=min(room, BATCH))
-    chosen = choose((run for run in waiting if run.not_before <= tx.now), slots)
-    if not chosen:
-        return Claim([], min((run.not_before for run in waiting), default=None))
-    return _start(tx, generation, queue, chosen, settings)
+    for lane in (lane for lane, first in firsts.items() if first.not_before <= tx.now):
+        found = tx.line.ready(queue, lane, full[lane], tx.now, rooms[lane] + 1)
+        waiting += found if len(found) <= rooms[lane] else _in_turn(tx, by, lane, full[lane], rooms[lane], shares)
+    if not limited and len({run.owner for run in waiting}) > 1:
+        shares = Shares(settings, *tx.line.shares())
+    if chosen := choose(waiting, slots, shares):
+        for lane in firsts:
+            # Nearest the end of the round that began after the last one served.
+            served = [run.owner for run in chosen if (run.agent, run.catch_up) == lane]
+            last = by.last_served.get(lane, "")
+            by.last_served[lane] = max(served, key=lambda owner: (owner <= last, owner), default=last)
+        return _start(tx, generation, by, chosen, settings)
+    # What is ready but was not to be had is locked by another engine, or waits for its owner to have room.
+    again = [first.not_before if first.not_before > tx.now else tx.now + LOOK_AGAIN for first in firsts.values()]
+    return Claim([], min(again, default=None))
 
 
-def claim_turn(tx: Transaction, generation: str, scope: Scope, settings: Settings, *, catch_up: bool) -> Claim:
+def _in_turn(tx: Transaction, by: Claimant, lane: Lane, full: set[str], room: int, shares: Shares) -> list[Waiting]:
+    """Where more are ready than can start, owners take turns, so that one's thousands do not starve another's one."""
+    by_owner: dict[str, list[Waiting]] = {}
+    seen: set[str] = set()
+    after: str | None = by.last_served.get(lane)
+    has_wrapped = after is None
+    while len(by_owner) < room:
+        found = tx.line.ready_by_owner(by.scope.queue, lane, full, tx.now, room, after)
+        new = [run for run in found if run.owner not in seen]
+        for run in new:
+            if not shares.owner_is_full(run.owner) and (run.owner in by_owner or len(by_owner) < room):
+                by_owner.setdefault(run.owner, []).append(run)
+        seen.update(run.owner for run in new)
+        if len(new) < len(found) or (len(found) < room and has_wrapped):
+            break
+        after, has_wrapped = (None, True) if len(found) < room else (found[-1].owner, has_wrapped)
+    return [run for runs in by_owner.values() for run in runs]
+
+
+def claim_turn(tx: Transaction, generation: str, by: Claimant, settings: Settings, *, catch_up: bool) -> Claim:
     """The next turn of the session that an engine hosts, which needs no slot."""
-    head = tx.runs.head_of_inbox(scope.session or "", catch_up=catch_up)
+    head = tx.line.head_of_inbox(by.scope.session or "", catch_up=catch_up)
     if head is None or head.not_before > tx.now:
         return Claim([], head.not_before if head else None)
-    return _start(tx, generation, scope.queue, [head], settings)
+    return _start(tx, generation, by, [head], settings)
 
 
-def _start(tx: Transaction, generation: str, queue: str, chosen: list[Waiting], settings: Settings) -> Claim:
+def _start(tx: Transaction, generation: str, by: Claimant, chosen: list[Waiting], settings: Settings) -> Claim:
     if not tx.generations.hold(generation):
         raise Fenced
-    records = tx.jobs.lock({run.job_id for run in chosen})
-    started = tx.runs.start([run.seq for run in _within_times(chosen, records)], generation, queue, tx.now)
+    records = tx.jobs.lock_unless_busy({run.job_id for run in chosen})
+    seqs = {run.seq for run in _within_times([run for run in chosen if run.job_id in records], records)}
+    if not tx.is_alone:
+        # A job's lock keeps other claims off its runs, but not off a session, a named lock or a shared budget.
+        if any(run.session or run.lock for run in chosen) or _counts_shared_runs(settings):
+            tx.take(ONE_AT_A_TIME)
+        seqs = tx.line.still_free(seqs)
+    if not seqs:
+        return Claim([], tx.now + LOOK_AGAIN)
+    started = tx.line.start(seqs, generation, by.scope.queue, tx.now, to_hand_on=by.hands_on)
     started.sort(key=lambda run: (run.catch_up, run.not_before, run.seq))
-    over_budget = [run for run in started if not _admit(tx, records[run.job_id], run, settings)]
-    tx.runs.save_endings(over_budget)
-    for run in over_budget:
+    ended = [
+        run for run in started if file_away(tx, run, settings) or not _admit(tx, records[run.job_id], run, settings)
+    ]
+    tx.runs.save_endings(ended)
+    for run in ended:
         fold_skip(tx, run)
     started = [run for run in started if run.status == Status.RUNNING]
     counted = [records[run.job_id] for run in started if _counts(run)]
@@ -66,14 +128,14 @@ def _start(tx: Transaction, generation: str, queue: str, chosen: list[Waiting], 
         if (times := _times(record)) and record.runs >= times:
             _end(tx, record)
     tx.jobs.save_progress({record.id: record for record in counted}.values())
-    return Claim(started, over_budget=over_budget)
+    return Claim(started, ended=ended)
 
 
 def _admit(tx: Transaction, record: JobRecord, run: LedgerRun, settings: Settings) -> bool:
     """Counts the run against its budgets and briefs it, or ends it in memory."""
     payer = payer_of(tx, record, run)
     caps = [] if run.trigger == BACKGROUND else caps_of(tx, payer, settings)
-    if cap := first_reached(tx, caps):
+    if cap := first_reached(tx, caps, payer.family):
         never_started([run], Status.SKIPPED, "budget", tx.now)
         run.started_at, run.error = None, cap.reached_in_words(tx.now)
         post_budget_notice(tx, payer.record, run, cap, settings)
@@ -81,10 +143,21 @@ def _admit(tx: Transaction, record: JobRecord, run: LedgerRun, settings: Setting
     count_run(tx, payer, run, caps)
     if run.session:
         release_prompts(tx, run.session)
+    if run.handed_by is None:
+        brief(tx, record, run, caps)
+    return True
+
+
+def brief(tx: Transaction, record: JobRecord, run: LedgerRun, caps: Sequence[Cap]) -> None:
     metered = any(cap.limit.measure != "runs" for cap in caps)
     if run.agent or run.parent or metered or record._gate_digest:
         run.brief = replace(read_brief(tx, run), metered=metered, gate_digest=record._gate_digest)
-    return True
+
+
+def _counts_shared_runs(settings: Settings) -> bool:
+    return any(
+        budget.max_runs for budget in (settings.budget, settings.budget.each_owner, *settings.budget.owners.values())
+    )
 
 
 def _counts(run: LedgerRun) -> bool:

@@ -153,6 +153,9 @@ def end_early(tx: Transaction, record: JobRecord) -> None:
 def remove(tx: Transaction, record: JobRecord) -> None:
     _settle_due(tx, record, {})
     stop_runs(tx, tx.runs.open_of([record.id])[record.id], "removed")
+    if record._session and (caused := tx.runs.open_at_the_cost_of(record.id)):
+        tx.jobs.lock({run.job_id for run in caused})
+        stop_runs(tx, tx.runs.open_at_the_cost_of(record.id), "removed")
     set_state(record, JobState.REMOVED, None, tx.now)
     tx.jobs.save([record])
 
@@ -186,7 +189,10 @@ def _redefine(tx: Transaction, record: JobRecord, job: Job, now: datetime, machi
     else:
         schedule, start = pin(job.schedule, now)
         record._cursor = max(cursor, start)
+    queue = record._queue
     define(record, replace(job, schedule=schedule))
+    if record._queue != queue and record.state != JobState.PAUSED:
+        tx.runs.move_to_queue(record.id, record._queue)
     if anew:
         record.runs = record.failures = 0
     if rescheduled and job.times and record.runs >= job.times:

@@ -7,6 +7,7 @@ from typing import TypeVar
 from wakeful.errors import InvalidInput, NotFound, did_you_mean, quoted
 from wakeful.ledger.batches import batches
 from wakeful.model.delivery import Delivery
+from wakeful.model.output import storable
 from wakeful.model.record import JobRecord, JobState
 from wakeful.model.run import LedgerRun, Run
 from wakeful.store import Transaction
@@ -84,4 +85,4 @@ def _by_id(find: Callable[[str], list[T]], prefix: str, one: str, many: str) -> 
 def _key(text: object, wanted: str) -> str:
     if not isinstance(text, str) or not text.strip():
         raise InvalidInput(f"give {wanted}, not {quoted(text)}")
-    return text.strip().encode(errors="replace").decode()
+    return storable(text.strip())

@@ -7,7 +7,7 @@ from wakeful.ledger.rows import never_started, queued_run
 from wakeful.model.actions import Prompt
 from wakeful.model.job import Job
 from wakeful.model.output import clipped
-from wakeful.model.record import DEFAULT_QUEUE, STAND_IN, JobRecord, JobState, define
+from wakeful.model.record import STAND_IN, JobRecord, JobState, define
 from wakeful.model.run import DELIVERY, MANUAL, MESSAGES, UNASKED, LedgerRun, Status
 from wakeful.rules.overlap import MOST_WAITING
 from wakeful.schedules import At
@@ -20,7 +20,7 @@ LONGEST_DEFERRAL = timedelta(hours=1)
 DEEPEST = 8
 LONGEST_MESSAGE = 32_000
 # The options of a job that mean something for one message.
-MESSAGE_OPTIONS = ("wake", "deliver", "model", "allow", "timeout")
+MESSAGE_OPTIONS = ("wake", "deliver", "model", "allow", "timeout", "queue")
 
 
 def message(now: datetime, key: str, text: str) -> Job:
@@ -40,7 +40,7 @@ def leave(
     *,
     parent: LedgerRun | None = None,
     deferred: bool = False,
-    queue: str = DEFAULT_QUEUE,
+    queue: str | None = None,
 ) -> LedgerRun:
     """Queues one run of a job that is not stored."""
     record = _stand_in(tx, job)
@@ -49,18 +49,20 @@ def leave(
     run.exclusive = False
     run.parent, run.depth = (parent.id, parent.depth + 1) if parent else (None, 0)
     if parent and trigger != DELIVERY:
-        run.payer = parent.job_id if parent.trigger in (*UNASKED, MANUAL) else parent.payer
+        run.payer = parent.payer or (parent.job_id if parent.trigger in (*UNASKED, MANUAL) else None)
     if run.session:
         tx.sessions.lock(run.session, tx.now)
         if deferred:
-            dropped = deferred_messages(tx, run.session)[: 1 - MOST_WAITING]
+            dropped = deferred_messages(tx, run.session, lock=True)[: 1 - MOST_WAITING]
             tx.runs.save_endings(never_started(dropped, Status.SKIPPED, "superseded", tx.now))
     tx.runs.insert([run])
     return run
 
 
-def deferred_messages(tx: Transaction, key: str) -> list[LedgerRun]:
-    return [run for run in tx.runs.in_session(key, Status.QUEUED) if run.deferred and run.trigger in MESSAGES]
+def deferred_messages(tx: Transaction, key: str, *, lock: bool = False) -> list[LedgerRun]:
+    return [
+        run for run in tx.runs.in_session(key, Status.QUEUED, lock=lock) if run.deferred and run.trigger in MESSAGES
+    ]
 
 
 def _stand_in(tx: Transaction, job: Job) -> JobRecord:
@@ -75,6 +77,5 @@ def _stand_in(tx: Transaction, job: Job) -> JobRecord:
         _state_since=tx.now,
     )
     define(record, job)
-    if not tx.jobs.lock([record.id]):
-        tx.jobs.insert([record])
+    tx.jobs.insert_unless_there(record)
     return record

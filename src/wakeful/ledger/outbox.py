@@ -40,8 +40,8 @@ class Try:
 def take(tx: Transaction, generation: str, queue: str, room: int, retry_room: int) -> tuple[list[Try], datetime | None]:
     """The deliveries that are due, and when the next one will be."""
     own = queue if queue.startswith(PRIVATE) else None
-    heads = tx.deliveries.free_heads(room, retries=False, for_queue=own)
-    heads += tx.deliveries.free_heads(max(0, retry_room), retries=True, for_queue=own)
+    heads = tx.deliveries.free_heads(room, retries=False, for_queue=own, lock=True)
+    heads += tx.deliveries.free_heads(max(0, retry_room), retries=True, for_queue=own, lock=True)
     due = [head for head in heads if _is_due(head, tx.now)][:room]
     if due and not tx.generations.hold(generation):
         raise Fenced
@@ -105,12 +105,13 @@ def _conclude(tx: Transaction, delivery: Delivery, fault: SendFailed | None) -> 
     if delivery.reason == "expired":
         # Those as old behind it have met the same dead target. A day each would let the line grow without end.
         expired = tx.deliveries.expire(delivery._target, tx.now - PATIENCE, tx.now, delivery.error or "")
-    tx.deliveries.move_up(delivery._target, tx.now)
+    tx.deliveries.move_up(delivery._target)
     return [delivery, *expired]
 
 
 def redeliver(tx: Transaction, delivery: Delivery, queue: str, target: str | None, settings: Settings) -> None:
     """Under the same id. One that has ended goes to the back of its line; a line that is backing off is tried now."""
+    delivery = tx.deliveries.get(delivery.id) or delivery
     old_target, target = delivery._target, target or delivery._target
     if delivery.status != DeliveryStatus.PENDING or target != old_target:
         if delivery._generation:
@@ -128,6 +129,6 @@ def redeliver(tx: Transaction, delivery: Delivery, queue: str, target: str | Non
             hand_to_session(tx, delivery, run, settings)
         tx.deliveries.delete([delivery.id])
         tx.deliveries.insert([delivery])
-        tx.deliveries.move_up(old_target, tx.now)
+        tx.deliveries.move_up(old_target)
     tx.deliveries.adopt(delivery.id, queue)
-    tx.deliveries.move_up(target, tx.now, hurry=True)
+    tx.deliveries.hurry(target, tx.now)

@@ -11,8 +11,8 @@ from wakeful.model.delivery import Delivery, DeliveryStatus
 from wakeful.model.ids import new_id
 from wakeful.model.job import Job
 from wakeful.model.message import Kind
-from wakeful.model.record import DEFAULT_QUEUE, JobRecord, JobState
-from wakeful.model.run import DELIVERY, FAILURES, LedgerRun
+from wakeful.model.record import DEFAULT_QUEUE, STAND_IN, JobRecord, JobState
+from wakeful.model.run import CHAT, DELIVERY, FAILURES, LedgerRun
 from wakeful.model.session_keys import session_key
 from wakeful.model.settings import Settings
 from wakeful.model.target import kind_of
@@ -48,11 +48,12 @@ def post_failure(
 ) -> None:
     """The job's counters must already say so. `final`: no retry follows."""
     job = _as_it_was(record, run)
-    if job is None or record.state == JobState.REMOVED:
+    is_message = record.reason == STAND_IN
+    if job is None or run.trigger == CHAT or (record.state == JobState.REMOVED and not is_message):
         return
     told = answer_targets(job, settings.delivery) if final and job.deliver_on == "failure" else ()
     rows = [_row(tx, run, "failure", target, notices.failure(record, run)) for target in told]
-    last_chance = record.state == JobState.ENDED
+    last_chance = record.state == JobState.ENDED or (is_message and final)
     targets = _alert_targets(record, job, settings)
     if targets and should_alert(record.failures, record._alerted_at, tx.now, last_chance=last_chance, paused=paused):
         record._alerted_at = tx.now
@@ -105,7 +106,9 @@ def _as_it_was(record: JobRecord, run: LedgerRun) -> Job | None:
 
 
 def _alert_targets(record: JobRecord, as_it_was: Job, settings: Settings) -> Sequence[str]:
-    return alert_targets(as_it_was if record.error else record.definition, settings.delivery)
+    return alert_targets(
+        as_it_was if record.error or record.reason == STAND_IN else record.definition, settings.delivery
+    )
 
 
 def _row(tx: Transaction, run: LedgerRun, kind: Kind, target: str, text: str | None = None) -> Delivery:

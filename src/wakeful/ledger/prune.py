@@ -22,6 +22,8 @@ def prunable(tx: Transaction, limits: HistorySettings) -> list[int]:
 
 def prune(tx: Transaction, seqs: Collection[int], limits: HistorySettings) -> int:
     """Gives the number of runs, jobs and sessions that went."""
+    # Two pruners would only wait for each other's rows.
+    tx.take("prune")
     deleted = tx.runs.delete_ended(seqs)
     run_ids = [run_id for run_id, _, _ in deleted]
     tx.logs.delete(run_ids)
@@ -33,6 +35,6 @@ def prune(tx: Transaction, seqs: Collection[int], limits: HistorySettings) -> in
         record.pruned += occurrences[record.id]
     tx.jobs.save_progress(records)
     job_ids = tx.jobs.delete_forgotten(tx.now - limits.max_age, BATCH)
-    tx.books.forget(tx.now - max(BOOKS_KEPT, limits.max_age))
+    tx.books.forget(tx.now - max(BOOKS_KEPT, limits.max_age), tx.now)
     tx.deliveries.forget(run_ids, job_ids)
     return len(run_ids) + len(job_ids) + tx.sessions.delete_forgotten(tx.now - limits.max_age, BATCH)

@@ -8,7 +8,7 @@ from wakeful.ledger.finish import Ending, end_run, write_endings
 from wakeful.ledger.jobs import remove
 from wakeful.ledger.rows import never_started
 from wakeful.model.generation import Generation
-from wakeful.model.record import PRIVATE
+from wakeful.model.record import PRIVATE, WORKER
 from wakeful.model.run import LedgerRun, Outcome, Status
 from wakeful.model.settings import Settings
 from wakeful.schedules.timeline import INSTANT
@@ -30,7 +30,8 @@ def reap(store: Store, machine: Machine, generation: Generation, settings: Setti
     with store.write() as tx:
         if not tx.generations.delete(generation.id, at_beat=None if is_here else generation.beat):
             return None
-        error = f"its engine ({generation.label}) died or stopped responding"
+        kind = "worker" if generation.queue.startswith(WORKER) else "engine"
+        error = f"its {kind} ({generation.label}) died or stopped responding"
         endings = _clear_up(tx, generation, "crash", error, settings)
         is_last = all(other.process != generation.process for other in tx.generations.all())
     if is_here and is_last:
@@ -47,6 +48,7 @@ def retire(tx: Transaction, generation: Generation, settings: Settings) -> list[
 
 
 def _clear_up(tx: Transaction, generation: Generation, reason: str, error: str, settings: Settings) -> list[Ending]:
+    tx.line.disown(generation.id)
     endings = interrupt(tx, tx.runs.running(generation.id), reason, error, settings)
     if generation.session:
         session = tx.sessions.lock(generation.session, tx.now)
@@ -59,7 +61,7 @@ def _clear_up(tx: Transaction, generation: Generation, reason: str, error: str, 
     tx.deliveries.release(generation.id)
     queue = generation.queue
     if queue.startswith(PRIVATE) and all(other.queue != queue for other in tx.generations.all()):
-        for runs in tx.runs.open_of(tx.runs.jobs_with_open_runs(queue)).values():
+        for runs in tx.runs.open_of(tx.jobs.lock(tx.runs.jobs_with_open_runs(queue))).values():
             left = [run for run in runs if run.queue == queue and run.status == Status.QUEUED]
             tx.runs.save_endings(never_started(left, Status.CANCELLED, "host_gone", tx.now))
         for record in tx.jobs.lock(tx.jobs.ids(queue=queue)).values():
@@ -73,6 +75,8 @@ def interrupt(
     endings = []
     for runs in batches(running):
         records = tx.jobs.lock({run.job_id for run in runs})
+        # As they are now: one may have ended while this waited for the locks.
+        runs = [run for run in tx.runs.get([run.id for run in runs]).values() if run.status == Status.RUNNING]
         batch = [end_run(tx, records[run.job_id], run, _outcome(run, reason, error), tx.now, settings) for run in runs]
         write_endings(tx, batch, records)
         endings += batch

@@ -25,7 +25,7 @@ def next_attempt(tx: Transaction, record: JobRecord, run: LedgerRun, outcome: Ou
     retry = queued_run(record, run.trigger, run.scheduled_for, when, ordinal=run.ordinal, attempt=run.attempt + 1)
     retry.parent, retry.depth, retry.payer = run.parent, run.depth, run.payer
     if run.trigger in MESSAGES:
-        retry.snapshot, retry.session = run.snapshot, run.session
+        retry.snapshot, retry.session, retry.owner = run.snapshot, run.session, run.owner
     return retry
 
 

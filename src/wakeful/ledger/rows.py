@@ -7,6 +7,7 @@ from wakeful.model.actions import Prompt
 from wakeful.model.ids import new_id
 from wakeful.model.record import JobRecord
 from wakeful.model.run import LedgerRun, Status
+from wakeful.model.session_keys import agent_name
 
 
 def queued_run(
@@ -39,6 +40,9 @@ def queued_run(
         not_before=not_before,
         session=record._session,
         lock=job.lock,
+        payer=record._payer,
+        owner=job.owner or "",
+        profile=(agent_name(job.action) or "") if isinstance(job.action, Prompt) else None,
         deferred=deferred,
     )
 

@@ -7,14 +7,15 @@ from datetime import datetime
 from wakeful.errors import InvalidInput
 from wakeful.ledger.post import post_budget_notice
 from wakeful.model.actions import Call, Prompt
-from wakeful.model.budget import Allowance
+from wakeful.model.budget import Allowance, limits_in
 from wakeful.model.definition import decode
 from wakeful.model.job import Job
 from wakeful.model.record import STAND_IN, JobRecord
-from wakeful.model.run import LedgerRun, Progress, Status, Usage
+from wakeful.model.run import BACKGROUND, NOTICE, LedgerRun, Progress, Status, Usage
 from wakeful.model.settings import Settings
 from wakeful.model.spending import Spending
 from wakeful.rules.budget import Cap, job_account, own_caps, shared_accounts, shared_caps
+from wakeful.schedules.moments import FIRST
 from wakeful.store import Store, Transaction
 
 
@@ -24,6 +25,8 @@ class Payer:
 
     record: JobRecord
     job: Job | None
+    # Where it has a limit for each run, the account that a run shares with the turns that its background commands wake.
+    family: str | None = None
 
     @property
     def owner(self) -> str | None:
@@ -31,11 +34,17 @@ class Payer:
 
 
 def payer_of(tx: Transaction, record: JobRecord, run: LedgerRun | None = None) -> Payer:
-    record = (tx.jobs.get(run.payer) if run and run.payer else None) or record
+    payer = run.payer if run else record._payer
+    record = (tx.jobs.get(payer) if payer else None) or record
     if run and record.reason == STAND_IN:
         with suppress(InvalidInput):
             return Payer(record, decode(run.snapshot or ""))
-    return Payer(record, None if record.error else record.definition)
+    job = None if record.error else record.definition
+    if not (run and job and any(limit.period == "run" for limit in limits_in(job))):
+        return Payer(record, job)
+    while run.trigger in (NOTICE, BACKGROUND) and (parent := tx.runs.get([run.parent or ""]).get(run.parent or "")):
+        run = parent
+    return Payer(record, job, f"run:{run.id}")
 
 
 def caps_of(tx: Transaction, payer: Payer, settings: Settings) -> list[Cap]:
@@ -49,17 +58,20 @@ def caps_of(tx: Transaction, payer: Payer, settings: Settings) -> list[Cap]:
     return caps + shared
 
 
-def spent_on(tx: Transaction, cap: Cap, usage: Usage | None = None) -> float:
+def spent_on(tx: Transaction, cap: Cap, family: str | None, usage: Usage | None = None) -> float:
     """`usage` is that of the run in question."""
     if cap.limit.period == "run":
-        return Spending.of(usage).amount(cap.limit.measure) if usage else 0
+        spent = tx.books.since(family, FIRST) if family else Spending.of(usage or Usage())
+        return spent.amount(cap.limit.measure)
     return tx.books.since(cap.account, cap.period(tx.now)[0]).amount(cap.limit.measure)
 
 
-def first_reached(tx: Transaction, caps: list[Cap]) -> Cap | None:
+def first_reached(tx: Transaction, caps: list[Cap], family: str | None = None) -> Cap | None:
     """Of several, the one that holds longest."""
     return max(
-        (cap for cap in caps if cap.is_reached(spent_on(tx, cap))), key=lambda cap: cap.period(tx.now)[1], default=None
+        (cap for cap in caps if cap.is_reached(spent_on(tx, cap, family))),
+        key=lambda cap: cap.period(tx.now)[1],
+        default=None,
     )
 
 
@@ -101,7 +113,9 @@ def meter(store: Store, claimed: LedgerRun, settings: Settings, progress: Progre
             book_unanswered(tx, record, run)
         payer = payer_of(tx, record, run)
         used = {
-            cap: spent_on(tx, cap, run.usage) for cap in caps_of(tx, payer, settings) if cap.limit.measure != "runs"
+            cap: spent_on(tx, cap, payer.family, run.usage)
+            for cap in caps_of(tx, payer, settings)
+            if cap.limit.measure != "runs"
         }
         reached = next((cap for cap, spent in used.items() if cap.is_reached(spent)), None)
         if reached and asking:
@@ -129,3 +143,5 @@ def _enter(
     )
     for account in shared_accounts(payer.owner) if shared else ():
         tx.books.add(account, at or tx.now, more)
+    if payer.family:
+        tx.books.add(payer.family, tx.now, more)

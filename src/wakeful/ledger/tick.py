@@ -76,9 +76,10 @@ def live_open_runs(tx: Transaction, job_ids: Collection[str], machine: Machine) 
 
 def pace(tx: Transaction, scope: Scope, settings: CatchUpSettings, *, afresh: bool) -> None:
     """Gives catch-up runs their turns: those that have none, or after a start or a sleep all of them."""
+    tx.take("pace")
     for agents in (False, True):
-        job_ids = tx.runs.jobs_catching_up(scope, agent=agents, only_unpaced=not afresh)
-        tx.runs.give_turns(dict(zip(job_ids, plan_turns(settings, len(job_ids), tx.now, agents=agents), strict=True)))
+        job_ids = tx.line.jobs_catching_up(scope, agent=agents, only_unpaced=not afresh)
+        tx.line.give_turns(dict(zip(job_ids, plan_turns(settings, len(job_ids), tx.now, agents=agents), strict=True)))
 
 
 @dataclass

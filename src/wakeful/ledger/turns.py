@@ -1,6 +1,6 @@
 """What a claim reads for an agent's turn, and what a finish keeps of it."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
@@ -9,9 +9,10 @@ from wakeful.ledger.messages import LONGEST_MESSAGE, deferred_messages
 from wakeful.model.actions import Prompt
 from wakeful.model.definition import decode
 from wakeful.model.output import clipped
-from wakeful.model.run import AFTER, MESSAGES, LedgerRun, Report, Status
-from wakeful.model.session import Brief, Turn
-from wakeful.model.settings import SessionSettings
+from wakeful.model.run import AFTER, DELIVERY, MESSAGES, NOTICE, LedgerRun, Report, Status
+from wakeful.model.session import Brief, Line, Turn
+from wakeful.model.session_keys import agent_of
+from wakeful.model.settings import SessionSettings, Settings
 from wakeful.rules.history import fitted, tokens_in, too_old
 from wakeful.rules.sending import is_silence
 from wakeful.store import Transaction
@@ -58,7 +59,7 @@ def release_prompts(tx: Transaction, key: str) -> None:
 
 
 def mark_told(tx: Transaction, key: str, news: Collection[str]) -> None:
-    told = [run for run in deferred_messages(tx, key) if run.id in news]
+    told = [run for run in deferred_messages(tx, key, lock=True) if run.id in news]
     for run in told:
         run.status, run.reason, run.started_at, run.finished_at = Status.OK, "joined", tx.now, tx.now
     tx.runs.save_endings(told)
@@ -75,10 +76,29 @@ def keep_turn(tx: Transaction, key: str, report: Report, settings: SessionSettin
     if run.brief and run.brief.news:
         mark_told(tx, key, run.brief.news)
     if progress.lines:
-        lines = fitted(progress.lines, settings.max_tokens)
-        tx.sessions.save_turn(
-            Turn(run_id=run.id, session=key, at=run.started_at or tx.now, tokens=tokens_in(lines), lines=lines)
-        )
-        sizes = tx.sessions.sizes(key)
-        if count := too_old([tokens for _, tokens in sizes], settings.max_tokens):
-            tx.sessions.drop_turns(key, [run_id for run_id, _ in sizes[:count]])
+        _save(tx, key, run, progress.lines, settings)
+
+
+def file_away(tx: Transaction, run: LedgerRun, settings: Settings) -> bool:
+    """What only informs, and has met no turn, goes into the history at no cost. The caller saves its end."""
+    if not (run.session and run.deferred and run.trigger in (DELIVERY, NOTICE) and (prompt := prompt_of(run.snapshot))):
+        return False
+    with suppress(InvalidInput):
+        # Any other agent keeps its own history, and can be told only in a turn.
+        if (
+            settings.agent(agent_of(run.session)).kind == "builtin"
+            and not tx.sessions.lock(run.session, tx.now).outside
+        ):
+            _save(tx, run.session, run, [Line(role="user", text=prompt.text)], settings.sessions)
+            run.status, run.reason, run.finished_at = Status.OK, "joined", tx.now
+    return run.status == Status.OK
+
+
+def _save(tx: Transaction, key: str, run: LedgerRun, lines: Sequence[Line], settings: SessionSettings) -> None:
+    lines = fitted(lines, settings.max_tokens)
+    tx.sessions.save_turn(
+        Turn(run_id=run.id, session=key, at=run.started_at or tx.now, tokens=tokens_in(lines), lines=lines)
+    )
+    sizes = tx.sessions.sizes(key)
+    if count := too_old([tokens for _, tokens in sizes], settings.max_tokens):
+        tx.sessions.drop_turns(key, [run_id for run_id, _ in sizes[:count]])

@@ -54,7 +54,6 @@ class RunContext:
         self._leader: Process | None = None
         self._refusals: tuple[str, ...] = ()
         self._worktree: Mapping[str, str] | None = None
-        self._repository: Path | None = None
         self._lines: tuple[Line, ...] = ()
         self._resume: Mapping[str, Any] | None = None
         self._checklist: str | None = None
@@ -160,7 +159,10 @@ class OverBudget(WakefulError):
 
 
 class RunSkipped(Exception):
-    """Ends a run as skipped for this reason, where it finds that it has nothing to do."""
+    """Ends a run as skipped, where it finds that it has nothing to do."""
+
+    def __init__(self, reason: str, remark: str | None = None) -> None:
+        self.reason, self.remark = reason, remark
 
 
 def require_folder(folder: str | None) -> None:

@@ -1,6 +1,7 @@
 """A job as its user defines it. Each option is declared here once, with its default, limits and help."""
 
 import os
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import KW_ONLY
 from datetime import datetime, timedelta
@@ -10,7 +11,7 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, Field, PlainValidator, ValidationInfo, field_validator
 from pydantic.dataclasses import dataclass
 
-from wakeful.errors import quoted
+from wakeful.errors import InvalidInput, quoted
 from wakeful.model.actions import STRICT, Action, Prompt
 from wakeful.model.budget import CostLimits, RunLimits, TokenLimits
 from wakeful.model.fields import Count, Duration, Name, PositiveDuration, Text, refuses_plainly
@@ -25,6 +26,13 @@ TIMEOUT = timedelta(minutes=10)
 AGENT_TIMEOUT = timedelta(minutes=60)
 
 
+def checked_queue(name: str) -> str:
+    if not isinstance(name, str) or not re.fullmatch(r"\w[\w.-]{0,99}", name := name.strip()):
+        raise InvalidInput(f"{quoted(name)} is not a queue's name: use up to 100 letters, digits, dots and dashes")
+    return name
+
+
+QueueName = Annotated[str, AfterValidator(checked_queue)]
 Place = Annotated[str, AfterValidator(read_place)]
 
 
@@ -53,6 +61,7 @@ class Job:
     _: KW_ONLY
     owner: Annotated[Name | None, _help("Whose job this is, such as a user or a customer.", "NAME")] = None
     cwd: Annotated[Text | None, _help("The folder to run in.", "FOLDER")] = None
+    queue: Annotated[QueueName | None, _help("Run only on the engines that serve this queue.", "NAME")] = None
     worktree: Annotated[bool, _help("Run each time in a new git worktree of that folder, on its own branch.")] = False
     lock: Annotated[Name | None, _help("Take turns with other jobs that name this lock.", "NAME")] = None
     delay: Annotated[Duration | None, _help("Start each run this much after its time.", "LENGTH")] = None
@@ -99,6 +108,7 @@ class Job:
     gate_on_change: Annotated[
         Text | None, _help("Run this first, and go on only if its output has changed.", "SHELL")
     ] = None
+    gate_cwd: Annotated[Text | None, _help("The folder for the gate, where the job has none.", "FOLDER")] = None
     max_runs: Annotated[RunLimits, _help("Skip runs beyond this: 20/day, 400/month.", "N/PERIOD")] = ()
     max_tokens: Annotated[TokenLimits, _help("Stop at this many tokens: 50k/run, 1M/day, 20M/month.", "N/PERIOD")] = ()
     max_cost: Annotated[CostLimits, _help("Stop at this many US dollars: 0.50/run, 2/day, 30/month.", "N/PERIOD")] = ()
@@ -106,7 +116,7 @@ class Job:
     until: Annotated[datetime | None, _help("End at this time.", "TIME")] = None
     pause_after: Annotated[Count | None, _help("Pause after this many failures in a row.", "N")] = None
 
-    @field_validator("cwd", mode="before")
+    @field_validator("cwd", "gate_cwd", mode="before")
     @classmethod
     def _absolute(cls, folder: object) -> object:
         # The engine runs elsewhere, so a relative path must be fixed now.

@@ -21,6 +21,8 @@ DEFAULT_QUEUE = "default"
 PRIVATE = "~"
 # The private queue of a process that hosts a session.
 HOST = PRIVATE + "host-"
+# That of a process which carries out the runs that engines hand to Temporal.
+WORKER = PRIVATE + "worker-"
 # The reason on a row that is no job, but stands in for one beside a session's messages.
 STAND_IN = "session"
 OVERDUE_AFTER = timedelta(seconds=1)
@@ -70,6 +72,8 @@ class JobRecord:
     _next_run_at: datetime | None = field(default=None, repr=False)
     # The name of the job that it follows.
     _after: str | None = field(default=None, repr=False)
+    # The job whose run made it, and whose budget it spends.
+    _payer: str | None = field(default=None, repr=False)
     # Of what its gate on change printed for the last run that ended ok.
     _gate_digest: str | None = field(default=None, repr=False)
     _cursor: datetime = field(repr=False)
@@ -145,6 +149,8 @@ class JobRecord:
 def define(record: JobRecord, job: Job) -> None:
     record.name, record.owner, record._kind = job.name, job.owner, job.action.kind
     record._definition, record._decoded, record._session = encode(job), job, session_of(job)
+    if not record._queue.startswith(PRIVATE):
+        record._queue = job.queue or DEFAULT_QUEUE
     record._after = job.schedule.job if isinstance(job.schedule, After) else None
 
 

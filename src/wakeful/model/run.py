@@ -135,6 +135,11 @@ class LedgerRun(Run):
     # How many of its charges are in the books, and a guess at the request that it has sent and had no answer to.
     booked: int = 0
     asking: Usage | None = None
+    # Whose share of the slots it takes. `profile` is its agent's name, or empty for the default agent.
+    owner: str = ""
+    profile: str | None = None
+    # The generation that has handed it to a fleet of workers and watches over it, or empty while none does.
+    handed_by: str | None = None
     # These are not stored.
     answered_late: bool = field(default=False, repr=False, compare=False)
     brief: Brief | None = field(default=None, repr=False, compare=False)

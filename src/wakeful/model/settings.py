@@ -205,6 +205,14 @@ class EngineSettings(Section):
     shutdown: Duration = timedelta(seconds=30)
 
 
+class ConcurrencySettings(Section):
+    """Runs at once, over all engines."""
+
+    each_owner: Count | None = None
+    owners: dict[str, Count] = {}
+    agents: dict[str, Count] = {}
+
+
 class CatchUpSettings(Section):
     at_once: Count = 5
     spacing: Duration = timedelta(seconds=5)
@@ -267,12 +275,14 @@ class Settings(Section):
     tools: ToolSettings = Field(default_factory=ToolSettings)
     monitor: MonitorSettings = Field(default_factory=MonitorSettings)
     engine: EngineSettings = Field(default_factory=EngineSettings)
+    concurrency: ConcurrencySettings = Field(default_factory=ConcurrencySettings)
     catch_up: CatchUpSettings = Field(default_factory=CatchUpSettings)
     history: HistorySettings = Field(default_factory=HistorySettings)
 
     @model_validator(mode="after")
     def _names_refer_to_something(self) -> Self:
-        self.agent(self.default_agent)
+        for name in (self.default_agent, *self.concurrency.agents):
+            self.agent(name)
         for agent, profile in self.agents.items():
             if ":" in agent:
                 raise ValueError(f"the agent {quoted(agent)} has a colon, which session keys use: rename it")

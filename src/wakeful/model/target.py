@@ -11,7 +11,8 @@ from pydantic import PlainValidator
 from wakeful.errors import InvalidInput
 
 MOST_TARGETS = 20
-LONGEST_TARGET = 4096
+# In bytes. PostgreSQL cannot index a much longer one.
+LONGEST_TARGET = 2500
 # Stands for no target at all, where leaving the option out would mean the config's default.
 NOWHERE = "none"
 SESSION = "session:"
@@ -30,9 +31,12 @@ def kind_of(target: str) -> Literal["webhook", "file", "session", "apprise", "na
 
 def normal_target(target: object, folder: Path | None = None) -> str:
     """A file's path is made absolute, since the engine runs elsewhere."""
-    if not isinstance(target, str) or not 0 < len(target := target.strip()) <= LONGEST_TARGET:
+    if (
+        not isinstance(target, str)
+        or not 0 < len((target := target.strip()).encode(errors="replace")) <= LONGEST_TARGET
+    ):
         raise InvalidInput(
-            f"a target is a channel's name, a URL, file:PATH or session:KEY, of up to {LONGEST_TARGET} characters"
+            f"a target is a channel's name, a URL, file:PATH or session:KEY, of up to {LONGEST_TARGET} bytes"
         )
     if not target.isprintable():
         raise InvalidInput("a target has a control character in it: give it on one line")

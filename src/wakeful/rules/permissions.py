@@ -1,5 +1,6 @@
 """Whether an agent may make a tool call."""
 
+import os
 import re
 import shlex
 from collections.abc import Iterable, Iterator
@@ -25,7 +26,7 @@ _WRAPPER = re.compile(
 )
 
 
-def decide(tool: str, subject: str, allow: Iterable[str], deny: Iterable[str]) -> Verdict:
+def decide(tool: str, subject: str, allow: Iterable[str], deny: Iterable[str], workspace: str = "") -> Verdict:
     """`subject` is the command, or the path from the workspace. A denial outranks all else."""
     allowing, denying = _patterns(tool, allow), _patterns(tool, deny)
     if tool == "edit_file":
@@ -33,6 +34,13 @@ def decide(tool: str, subject: str, allow: Iterable[str], deny: Iterable[str]) -
     is_shell = _SAME_RIGHT.get(tool, tool) == "bash"
     denying = [pattern and re.sub("['\"]", "", pattern) for pattern in denying] if is_shell else denying
     suspects = list(_anything_like_a_command(subject)) if is_shell and denying else [subject]
+    if tool.endswith("_file"):
+        # As in .gitignore, a denial holds at any depth and for all that is under a folder.
+        parts = subject.split("/")
+        suspects = ["/".join(parts[a:b]) for a in range(len(parts)) for b in range(a + 1, len(parts) + 1)]
+        allowing = [pattern and _from_workspace(pattern, workspace) for pattern in allowing]
+        denying = [pattern and _from_workspace(pattern, workspace).rstrip("/") for pattern in denying]
+        suspects += [f"{workspace}/{subject}"]
     if None in denying or any(_matches(suspect, pattern) for suspect in suspects for pattern in denying):
         return "deny"
     if None in allowing or tool in _FREE:
@@ -78,6 +86,11 @@ def _patterns(tool: str, rules: Iterable[str]) -> list[str | None]:
         return any(fnmatchcase(name, pattern) for name in (tool, _SAME_RIGHT.get(tool, tool)) for pattern in names)
 
     return [rule.pattern for rule in map(parse_rule, rules) if covers(rule)]
+
+
+def _from_workspace(pattern: str, workspace: str) -> str:
+    path = os.path.expanduser(pattern.removeprefix("**/"))  # noqa: PTH111 (Path's raises for an unknown user)
+    return path.removeprefix(f"{workspace}/") if workspace else path
 
 
 def _matches(text: str, pattern: str | None) -> bool:

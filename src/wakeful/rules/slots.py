@@ -1,9 +1,19 @@
 """Which of the waiting runs an engine starts with the slots that it has free."""
 
+from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from typing import NamedTuple
+
+from wakeful.model.settings import DEFAULT_AGENT, Settings
+
+
+class Lane(NamedTuple):
+    """Runs wait in four lanes, since each has another number of slots open to it."""
+
+    agent: bool
+    catch_up: bool
 
 
 class Waiting(NamedTuple):
@@ -15,6 +25,8 @@ class Waiting(NamedTuple):
     exclusive: bool
     session: str | None
     lock: str | None
+    owner: str
+    profile: str | None
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,14 +45,53 @@ class Slots:
         return Slots(self.free - 1, self.free_for_agents - agent, self.limit, self.agent_limit)
 
 
-def choose(ready: Iterable[Waiting], slots: Slots) -> list[Waiting]:
-    """Work that is on time goes first, and otherwise whatever has waited longest."""
+@dataclass(slots=True)
+class Shares:
+    """What each owner and each agent has running over all engines, and may have."""
+
+    settings: Settings
+    owners: Counter[str] = field(default_factory=Counter)
+    # By a run's `profile`, in which the default agent has more than one name.
+    profiles: Counter[str] = field(default_factory=Counter)
+
+    def owner_is_full(self, owner: str) -> bool:
+        limits = self.settings.concurrency
+        limit = limits.owners.get(owner, limits.each_owner) if owner else None
+        return limit is not None and self.owners[owner] >= limit
+
+    def full_profiles(self) -> set[str]:
+        full: set[str] = set()
+        for agent, limit in self.settings.concurrency.agents.items():
+            is_default = self.settings.agent(agent) is self.settings.agent(None) or agent == DEFAULT_AGENT
+            names = {agent, "", self.settings.default_agent or DEFAULT_AGENT} if is_default else {agent}
+            names |= {DEFAULT_AGENT} if is_default and DEFAULT_AGENT not in self.settings.agents else set()
+            full |= names if sum(self.profiles[name] for name in names) >= limit else set()
+        return full
+
+
+def has_limits(settings: Settings) -> bool:
+    limits = settings.concurrency
+    return bool(limits.each_owner or limits.owners or limits.agents)
+
+
+def choose(ready: Iterable[Waiting], slots: Slots, shares: Shares) -> list[Waiting]:
+    """Work that is on time goes first, then that of the owner with the fewest runs, then what has waited longest."""
+    places, ranked = shares.owners.copy(), list[tuple[bool, int, int, Waiting]]()
+    for run in sorted(ready, key=lambda run: (run.catch_up, run.not_before, run.seq)):
+        ranked.append((run.catch_up, places[run.owner], len(ranked), run))
+        places[run.owner] += 1
     chosen: list[Waiting] = []
     busy: set[tuple[str, str]] = set()
-    for run in sorted(ready, key=lambda run: (run.catch_up, run.not_before, run.seq)):
+    limited = has_limits(shares.settings)
+    for *_, run in sorted(ranked):
         needs = {"job": run.job_id if run.exclusive else None, "session": run.session, "lock": run.lock}
-        if slots.room(agent=run.agent, catch_up=run.catch_up) > 0 and busy.isdisjoint(needs.items()):
-            chosen.append(run)
-            busy.update((kind, name) for kind, name in (needs | {"job": run.job_id}).items() if name)
-            slots = slots.less(agent=run.agent)
+        if slots.room(agent=run.agent, catch_up=run.catch_up) <= 0 or not busy.isdisjoint(needs.items()):
+            continue
+        if limited and (shares.owner_is_full(run.owner) or run.profile in shares.full_profiles()):
+            continue
+        chosen.append(run)
+        busy.update((kind, name) for kind, name in (needs | {"job": run.job_id}).items() if name)
+        slots = slots.less(agent=run.agent)
+        shares.owners[run.owner] += 1
+        shares.profiles.update([] if run.profile is None else [run.profile])
     return chosen

@@ -43,7 +43,7 @@ async def run_shell(shell: str, cwd: str | None, context: RunContext, stdout: Ou
 class ShellFailed(RunFailed):
     def __init__(self, code: int, stderr: str) -> None:
         super().__init__(exit_in_words(code) + (f": {stderr}" if stderr else ""), reason="exit_code")
-        self.code = code
+        self.code, self.stderr = code, stderr
 
 
 @contextmanager

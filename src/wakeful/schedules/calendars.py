@@ -5,12 +5,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, time, timedelta
 from functools import lru_cache
+from itertools import pairwise
 from typing import Any
 from zoneinfo import ZoneInfo
 
 from wakeful.errors import InvalidInput, did_you_mean, quoted
 from wakeful.schedules.moments import LAST
-from wakeful.schedules.zones import from_wall_clock
+from wakeful.schedules.zones import change_between, from_wall_clock, offset_at
 
 DAY = timedelta(days=1)
 MOST_DATES = 1000
@@ -63,17 +64,28 @@ class Calendar:
         return None
 
     def _hours_of(self, day: date) -> list[tuple[datetime, datetime]]:
-        def at(clock: str) -> datetime:
-            wall = (
-                datetime.combine(day + DAY, time())
-                if clock == "24:00"
-                else datetime.combine(day, time.fromisoformat(clock))
+        """As the wall clock shows them, so a day on which it changes is taken in two parts."""
+        midnight = datetime.combine(day, time(), UTC).timestamp()
+        first, last = (
+            int(from_wall_clock(datetime.combine(d, time()), self.zone).timestamp()) for d in (day, day + DAY)
+        )
+        changes = (
+            [change_between(self.zone, first, last - 1)]
+            if offset_at(self.zone, first) != offset_at(self.zone, last - 1)
+            else []
+        )
+        start, end = (
+            int(clock[:2]) * 3600 + int(clock[3:]) * 60 for clock in (self.between or "00:00-24:00").split("-")
+        )
+        spans = [
+            (
+                max(since, midnight + opens - offset_at(self.zone, since)),
+                min(until, midnight + closes - offset_at(self.zone, since)),
             )
-            return from_wall_clock(wall, self.zone).astimezone(UTC)
-
-        start, end = (self.between or "00:00-24:00").split("-")
-        spans = [(start, end)] if start < end else [("00:00", end), (start, "24:00")]
-        return [(at(first), at(last)) for first, last in spans if first != last]
+            for since, until in pairwise([first, *changes, last])
+            for opens, closes in ([(start, end)] if start < end else [(0, end), (start, 24 * 3600)])
+        ]
+        return [(datetime.fromtimestamp(a, UTC), datetime.fromtimestamp(b, UTC)) for a, b in spans if a < b]
 
 
 def read_hours(text: str) -> str:

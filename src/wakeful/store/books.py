@@ -1,13 +1,15 @@
 from collections.abc import Iterable, Sequence
-from dataclasses import fields
+from dataclasses import asdict, fields
 from datetime import datetime, timedelta
+from functools import cached_property
 from typing import Any
 
 from sqlalchemy import bindparam, func, select
 
+from wakeful.model.fields import LONGEST_NAME
 from wakeful.model.spending import Spending
 from wakeful.schedules.moments import FIRST
-from wakeful.store.tables import spending, told
+from wakeful.store.tables import commits, spending, told
 from wakeful.store.topics import Queries
 
 SLOT = timedelta(minutes=15)
@@ -15,11 +17,6 @@ SLOT = timedelta(minutes=15)
 _c = spending.c
 _AMOUNTS = [field.name for field in fields(Spending)]
 _SUMS = [func.coalesce(func.sum(_c[name]), 0) for name in _AMOUNTS]
-_ADD = (
-    spending.update()
-    .where(*(column == bindparam(f"its_{column.name}") for column in spending.primary_key))
-    .values({name: _c[name] + bindparam(f"its_{name}") for name in _AMOUNTS})
-)
 _SINCE = select(*_SUMS).where(_c.account == bindparam("account"), _c.slot >= bindparam("since"))
 _OF_JOBS = _c.account.startswith("job:")
 
@@ -27,16 +24,31 @@ _OF_JOBS = _c.account.startswith("job:")
 class Books(Queries):
     """What each account has spent, by the quarter of an hour."""
 
+    @cached_property
+    def _unwritten(self) -> dict[tuple[str, datetime, str, str], tuple[str, Spending]]:
+        return {}
+
     def add(
         self, account: str, now: datetime, more: Spending, *, job: str = "", model: str = "", owner: str = ""
     ) -> None:
-        row = {"account": account, "slot": now - (now - FIRST) % SLOT, "model": model, "owner": owner}
-        row |= {name: getattr(more, name) for name in _AMOUNTS}
-        if not self._execute(_ADD, {f"its_{name}": value for name, value in row.items()}).rowcount:
-            self._execute(spending.insert(), row | {"job": job})
+        key = account, now - (now - FIRST) % SLOT, model[:LONGEST_NAME], owner
+        self._unwritten[key] = job, self._unwritten[key][1] + more if key in self._unwritten else more
+
+    def flush(self) -> None:
+        rows = [
+            {"account": account, "slot": slot, "model": model, "owner": owner, "job": job, **asdict(more)}
+            for (account, slot, model, owner), (job, more) in sorted(self._unwritten.items())
+        ]
+        if rows:
+            insert = self._database.upsert(spending)
+            sums = {name: _c[name] + insert.excluded[name] for name in _AMOUNTS}
+            self._execute(insert.on_conflict_do_update(index_elements=spending.primary_key, set_=sums), rows)
 
     def since(self, account: str, since: datetime) -> Spending:
-        return _sum(self._execute(_SINCE, {"account": account, "since": since}).one())
+        stored = _sum(self._execute(_SINCE, {"account": account, "since": since}).one())
+        return sum(
+            (more for key, (_, more) in self._unwritten.items() if key[0] == account and key[1] >= since), stored
+        )
 
     def has_paid(self, account: str) -> bool:
         return self._execute(select(_c.slot).where(_c.account == account, _c.requests > 0).limit(1)).first() is not None
@@ -52,14 +64,13 @@ class Books(Queries):
 
     def tell_once(self, key: str, now: datetime) -> bool:
         """False if it has been told already."""
-        if self._execute(select(told.c.key).where(told.c.key == key)).first():
-            return False
-        self._execute(told.insert(), {"key": key, "at": now})
-        return True
+        query = self._database.upsert(told).values(key=key, at=now).on_conflict_do_nothing().returning(told.c.key)
+        return self._execute(query).first() is not None
 
-    def forget(self, before: datetime) -> None:
+    def forget(self, before: datetime, now: datetime) -> None:
         self._execute(spending.delete().where(_c.slot < before))
         self._execute(told.delete().where(told.c.at < before))
+        self._execute(commits.delete().where(commits.c.at < now - timedelta(days=1)))
 
 
 def _sum(row: Iterable[Any]) -> Spending:

@@ -18,8 +18,8 @@ class Cooldowns(Queries):
         return {row.profile: Cooldown(*row) for row in self._execute(cooldowns.select().where(cooldowns.c.until > now))}
 
     def begin(self, cooldown: Cooldown) -> None:
-        self.end(cooldown.profile)
-        self._execute(cooldowns.insert(), cooldown._asdict())
+        insert = self._database.upsert(cooldowns).values(cooldown._asdict())
+        self._execute(insert.on_conflict_do_update(index_elements=["profile"], set_=cooldown._asdict()))
 
     def end(self, profile: str) -> None:
         self._execute(cooldowns.delete().where(cooldowns.c.profile == profile))

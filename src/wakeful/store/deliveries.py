@@ -1,6 +1,7 @@
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 from datetime import datetime
+from functools import cached_property
 from typing import Any
 
 from sqlalchemy import ColumnElement, Executable, bindparam, func, select
@@ -25,19 +26,33 @@ class Deliveries(Queries):
         if not new:
             return
         self._execute(deliveries.insert(), [_MAPPER.values(delivery) for delivery in new])
-        pending = {d._target: d._queued_at for d in new if d.status == DeliveryStatus.PENDING}
-        for target, now in pending.items():
-            self.move_up(target, now)
+        self._to_move_up.update(d._target for d in new if d.status == DeliveryStatus.PENDING)
 
-    def move_up(self, target: str, now: datetime, *, hurry: bool = False) -> None:
-        """Makes the head of the line due, if it is new there, or in a `hurry` even if it is backing off."""
-        head = self.head_of(target)
-        if head and (hurry or head.next_try_at is None):
-            head.next_try_at = now
-            self.save([head])
+    @cached_property
+    def _to_move_up(self) -> set[str]:
+        return set()
+
+    def move_up(self, target: str) -> None:
+        """Gives the line a head as the transaction ends, if it has none."""
+        self._to_move_up.add(target)
+
+    def flush(self, now: datetime) -> None:
+        for target in sorted(self._to_move_up):
+            # Or one writer adds to a line just as another empties it, and neither sees that it needs a head.
+            self._database.take(self._connection, f"line {target}")
+            if (head := self.head_of(target)) and head.next_try_at is None:
+                head.next_try_at = now
+                self.save([head])
+
+    def hurry(self, target: str, now: datetime) -> None:
+        """Makes the head of the line due, even if it is backing off."""
+        self._execute(deliveries.update().where(HEADS, _c.target == target).values(next_try_at=now))
+        self._changed.add(Topic.DELIVERIES)
 
     def head_of(self, target: str) -> Delivery | None:
-        return next(iter(self._found(_HEAD_OF, target=target)), None)
+        # With several writers, a row can arrive after one that is numbered later and has become the head.
+        heads = [] if self._database.has_one_writer else self._found(_ALL.where(HEADS, _c.target == target))
+        return next(iter(heads or self._found(_HEAD_OF, target=target)), None)
 
     def save(self, changed: Collection[Delivery]) -> None:
         if changed:
@@ -52,12 +67,13 @@ class Deliveries(Queries):
         found = self._found(_ALL.where(_c.id >= prefix, _c.id < prefix + "g").limit(2))
         return [delivery for delivery in found if delivery.id.startswith(prefix)]
 
-    def free_heads(self, limit: int, *, retries: bool, for_queue: str | None) -> list[Delivery]:
+    def free_heads(self, limit: int, *, retries: bool, for_queue: str | None, lock: bool = False) -> list[Delivery]:
         """Those that nobody is sending, soonest first. `for_queue` keeps to the lines that a queue has a stake in."""
         query = _ALL.where(HEADS, _c.generation.is_(None), (_c.tries > 0) if retries else (_c.tries == 0))
         if for_queue:
             query = query.where(_c.target.in_(self._targets_of(for_queue).correlate(None)))
-        return self._found(query.order_by(_c.next_try_at).limit(limit))
+        query = query.with_for_update(skip_locked=True) if lock else query
+        return self._found(query.order_by(_c.next_try_at, _c.seq).limit(limit))
 
     def heads_before(self, queue: str) -> list[Delivery]:
         """The heads of the lines in which a queue's deliveries wait."""

@@ -9,7 +9,7 @@ from wakeful.store.tables import generations
 from wakeful.store.topics import Queries, Topic
 
 _MAPPER = Mapper(Generation, generations)
-_HOLD = select(generations.c.id).where(generations.c.id == bindparam("id")).with_for_update(read=True)
+_HOLD = select(generations.c.id).where(generations.c.id == bindparam("id")).with_for_update(read=True, key_share=True)
 
 
 class Generations(Queries):

@@ -17,7 +17,8 @@ _STATES = {str(state): state for state in JobState}
 _UPDATE = jobs.update().where(jobs.c.id == bindparam("key"))
 _BY_IDS = jobs.select().where(jobs.c.id.in_(bindparam("ids"))).order_by(jobs.c.id).with_for_update()
 _VERSIONS = _BY_IDS.with_only_columns(jobs.c.id, jobs.c.version)
-_BY_NAMES = jobs.select().where(NOT_REMOVED, jobs.c.name.in_(bindparam("names"))).with_for_update()
+_UNLESS_BUSY = _BY_IDS.with_for_update(skip_locked=True)
+_BY_NAMES = jobs.select().where(NOT_REMOVED, jobs.c.name.in_(bindparam("names"))).order_by(jobs.c.id).with_for_update()
 _FOLLOWERS = (
     jobs.select().where(jobs.c.after.in_(bindparam("names")), NOT_REMOVED).order_by(jobs.c.id).with_for_update()
 )
@@ -68,12 +69,20 @@ class Jobs(Queries):
         """Whoever changes a job or any of its runs locks the job first."""
         return {record.id: record for record in self._records(_BY_IDS, ids=list(ids))}
 
+    def lock_unless_busy(self, ids: Collection[str]) -> dict[str, JobRecord]:
+        return {record.id: record for record in self._records(_UNLESS_BUSY, ids=list(ids))}
+
+    def insert_unless_there(self, record: JobRecord) -> None:
+        self._execute(self._database.upsert(jobs).on_conflict_do_nothing(), _MAPPER.values(record))
+
     def lock_unchanged(self, records: Sequence[JobRecord]) -> set[str]:
         """The ids of those that nobody has written since they were read."""
         versions = dict(self._execute(_VERSIONS, {"ids": [r.id for r in records]}).all())
         return {record.id for record in records if versions.get(record.id) == record._version}
 
     def lock_named(self, names: Collection[str]) -> dict[str, JobRecord]:
+        """Until the transaction ends, nobody else can give any job a name."""
+        self._database.take(self._connection, "names")
         return {record.name: record for record in self._records(_BY_NAMES, names=list(names))}
 
     def find(self, key: str, *, removed: bool) -> list[JobRecord]:

@@ -4,7 +4,7 @@ from sqlalchemy import func, select
 
 from wakeful.model.run import LogEntry
 from wakeful.store.tables import logs
-from wakeful.store.topics import Queries
+from wakeful.store.topics import Queries, Topic
 
 
 class Logs(Queries):
@@ -21,6 +21,7 @@ class Logs(Queries):
             ]
             if rows:
                 self._execute(logs.insert(), rows)
+                self._changed.add(Topic.PROGRESS)
 
     def read(self, run_id: str, after: int) -> list[LogEntry]:
         query = select(logs.c.number, logs.c.kind, logs.c.text).where(logs.c.run_id == run_id, logs.c.number > after)

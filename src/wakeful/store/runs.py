@@ -1,15 +1,13 @@
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from datetime import datetime
 from typing import Any
 
 from sqlalchemy import ColumnElement, Executable, bindparam, exists, func, select, union_all
 
-from wakeful.model.record import Scope
-from wakeful.model.run import UNASKED, LedgerRun, Status
-from wakeful.rules.slots import Waiting
+from wakeful.model.run import BACKGROUND, NOTICE, UNASKED, LedgerRun, Status
 from wakeful.store.records import Mapper
-from wakeful.store.tables import PENDING, QUEUED, RUNNING, deliveries, generations, runs, sessions, word
+from wakeful.store.tables import PENDING, QUEUED, RUNNING, deliveries, runs
 from wakeful.store.topics import Queries, Topic
 
 _MAPPER = Mapper(LedgerRun, runs)
@@ -21,46 +19,6 @@ _STATUSES = {str(status): status for status in Status}
 _UPDATE = runs.update().where(runs.c.seq == bindparam("key"))
 _BY_IDS = runs.select().where(runs.c.id.in_(bindparam("ids")))
 _OPEN = union_all(*(runs.select().where(state, runs.c.job_id.in_(bindparam("ids"))) for state in (RUNNING, QUEUED)))
-_other = runs.alias("other")
-
-
-def _held(name: str) -> ColumnElement[bool]:
-    return exists().where(_other.c.status == word("running"), _other.c[name] == runs.c[name])
-
-
-_BLOCKED = (
-    (runs.c.exclusive & _held("job_id"))
-    | (runs.c.session.is_not(None) & _held("session"))
-    | (runs.c.lock.is_not(None) & _held("lock"))
-)
-_FOR_A_HOST = runs.c.session.is_not(None) & (
-    exists().where(generations.c.session == runs.c.session)
-    | exists().where(sessions.c.key == runs.c.session, sessions.c.outside)
-)
-_IN_LINE = QUEUED & (runs.c.queue == bindparam("queue"))
-_IN_INBOX = QUEUED & (runs.c.session == bindparam("session")) & runs.c.queue.is_not(None)
-_FIRST_UNBLOCKED = (
-    select(*(runs.c[name] for name in Waiting._fields))
-    .where(runs.c.not_before.is_not(None), ~_BLOCKED)
-    .order_by(runs.c.not_before, runs.c.seq)
-    .limit(bindparam("limit"))
-)
-_HEAD_OF_LINE = _FIRST_UNBLOCKED.where(
-    _IN_LINE, runs.c.agent == bindparam("agent"), runs.c.catch_up == bindparam("catch_up"), ~_FOR_A_HOST
-)
-_HEAD_OF_INBOX = _FIRST_UNBLOCKED.where(_IN_INBOX, runs.c.catch_up.in_(bindparam("catch_up")))
-_START = (
-    runs.update()
-    .where(QUEUED, runs.c.seq.in_(bindparam("seqs")))
-    .values(status=Status.RUNNING, generation=bindparam("stamp"), started_at=bindparam("now"), queue=bindparam("by"))
-    .returning(*runs.c)
-)
-_LATE = runs.c.agent.in_([False, True]) & (runs.c.catch_up == bindparam("yes", True))
-# By whether the scope has a session.
-_CATCHING_UP = {False: _IN_LINE & _LATE, True: (_IN_LINE | _IN_INBOX) & _LATE}
-_UNPACED = {
-    hosts: select(runs.c.seq).where(late, runs.c.not_before.is_(None)).limit(1) for hosts, late in _CATCHING_UP.items()
-}
 _STOPS = select(runs.c.id, runs.c.stop_reason).where(RUNNING, runs.c.stop_reason.is_not(None))
 _PRUNABLE = runs.c.finished_at.is_not(None) & ~exists().where(deliveries.c.run_id == runs.c.id, PENDING)
 
@@ -71,11 +29,8 @@ class Runs(Queries):
             self._execute(runs.insert(), [_MAPPER.values(run, _INSERTED) for run in new])
             self._changed.add(Topic.RUNS)
 
-    def start(self, seqs: Collection[int], generation: str, queue: str, now: datetime) -> list[LedgerRun]:
-        return self._runs(_START, seqs=list(seqs), stamp=generation, by=queue, now=now)
-
     def save_progress(self, changed: Collection[LedgerRun]) -> None:
-        self._update(changed, _PROGRESS)
+        self._update(changed, _PROGRESS, Topic.PROGRESS)
 
     def save_endings(self, ended: Collection[LedgerRun]) -> None:
         self._update(ended, _ENDING, Topic.RUNS)
@@ -120,18 +75,9 @@ class Runs(Queries):
     def stop_requests(self) -> dict[str, str]:
         return dict(self._execute(_STOPS).all())
 
-    def head_of_line(self, queue: str, *, agent: bool, catch_up: bool, limit: int) -> list[Waiting]:
-        """The first in line, ready or not, of those that no other run holds up and that are not for a host."""
-        rows = self._execute(_HEAD_OF_LINE, {"queue": queue, "agent": agent, "catch_up": catch_up, "limit": limit})
-        return [Waiting(*row) for row in rows]
-
-    def head_of_inbox(self, session: str, *, catch_up: bool) -> Waiting | None:
-        row = self._execute(_HEAD_OF_INBOX, {"session": session, "catch_up": [False, catch_up], "limit": 1}).first()
-        return Waiting(*row) if row else None
-
-    def in_session(self, session: str, status: Status) -> list[LedgerRun]:
+    def in_session(self, session: str, status: Status, *, lock: bool = False) -> list[LedgerRun]:
         query = runs.select().where(runs.c.session == session, runs.c.status == status)
-        return sorted(self._runs(query), key=lambda run: run.seq or 0)
+        return sorted(self._runs(query.with_for_update() if lock else query), key=lambda run: run.seq or 0)
 
     def ended_in_session(self, session: str, since: datetime, limit: int) -> list[LedgerRun]:
         """The last to end, in the order that they did."""
@@ -158,6 +104,11 @@ class Runs(Queries):
         )
         return self._execute(query).scalar_one()
 
+    def open_at_the_cost_of(self, job_id: str) -> list[LedgerRun]:
+        """A job's background commands, and the turns that they wake."""
+        caused = (runs.c.payer == job_id) & runs.c.trigger.in_([BACKGROUND, NOTICE])
+        return self._runs(union_all(*(runs.select().where(state, caused) for state in (RUNNING, QUEUED))))
+
     def holding(self, lock: str) -> list[LedgerRun]:
         return self._runs(runs.select().where(RUNNING, runs.c.lock == lock))
 
@@ -169,22 +120,6 @@ class Runs(Queries):
         query = select(runs.c.finished_at, runs.c.output).where(runs.c.job_id == job_id, runs.c.status == Status.OK)
         rows = self._execute(query.where(runs.c.output.is_not(None)).order_by(runs.c.seq.desc()).limit(limit))
         return [(when, output) for when, output in rows]
-
-    def any_unpaced(self, scope: Scope) -> bool:
-        return self._execute(_UNPACED[bool(scope.session)], scope._asdict()).first() is not None
-
-    def jobs_catching_up(self, scope: Scope, *, agent: bool, only_unpaced: bool) -> list[str]:
-        """The one that has waited longest comes first."""
-        query = select(runs.c.job_id).where(_CATCHING_UP[bool(scope.session)], runs.c.agent == agent)
-        query = query.where(runs.c.not_before.is_(None)) if only_unpaced else query
-        query = query.group_by(runs.c.job_id).order_by(func.min(runs.c.scheduled_for), func.min(runs.c.seq))
-        return list(self._execute(query, scope._asdict()).scalars())
-
-    def give_turns(self, turns: Mapping[str, datetime]) -> None:
-        if turns:
-            query = runs.update().where(QUEUED, runs.c.job_id == bindparam("key"), runs.c.catch_up)
-            self._execute(query, [{"key": job_id, "not_before": turn} for job_id, turn in turns.items()])
-            self._changed.add(Topic.RUNS)
 
     def move_to_queue(self, job_id: str, queue: str | None) -> None:
         """A job's scheduled runs that wait. In no queue, nobody claims them."""
@@ -240,7 +175,11 @@ class Runs(Queries):
         return [(id, job, count if ordinal and attempt == 1 else 0) for id, job, ordinal, attempt, count in rows]
 
     def _runs(self, query: Executable, **parameters: Any) -> list[LedgerRun]:
-        found = _MAPPER.records(self._execute(query, parameters))
-        for run in found:
-            run.status = _STATUSES[run.status]
-        return found
+        return runs_from(self._execute(query, parameters))
+
+
+def runs_from(rows: Iterable[Iterable[Any]]) -> list[LedgerRun]:
+    found = _MAPPER.records(rows)
+    for run in found:
+        run.status = _STATUSES[run.status]
+    return found

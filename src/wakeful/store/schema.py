@@ -6,7 +6,7 @@ from pathlib import Path
 from sqlalchemy import Column, Connection, MetaData, String, Table, inspect, select
 
 from wakeful.errors import StoreError, quoted
-from wakeful.store.sqlite import SQLite
+from wakeful.store.database import Database
 from wakeful.store.tables import metadata
 
 MIGRATIONS = Path(__file__).parent / "migrations"
@@ -17,14 +17,14 @@ _version = Table("alembic_version", MetaData(), Column("version_num", String(32)
 _ALEMBIC = threading.Lock()
 
 
-def make_current(database: SQLite) -> None:
+def make_current(database: Database) -> None:
     with database.transaction(write=False) as connection:
         revision = _revision(connection, database.location)
     database.check(only_if_quick=True)
     database.adopt()
     if revision == REVISIONS[-1]:
         return
-    with database.transaction(write=True) as connection:
+    with database.migrating() as connection:
         # Another process may have got there first.
         revision = _revision(connection, database.location)
         if revision is None:

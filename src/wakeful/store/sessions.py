@@ -19,11 +19,10 @@ class Sessions(Queries):
     def lock(self, key: str, now: datetime) -> Session:
         """Makes it if it is new."""
         query = sessions.select().where(sessions.c.key == key).with_for_update()
-        for session in _MAPPER.records(self._execute(query)):
-            return session
-        session = Session(key=key, created_at=now, active_at=now)
-        self._execute(sessions.insert(), _MAPPER.values(session))
-        return session
+        while not (found := _MAPPER.records(self._execute(query))):
+            new = _MAPPER.values(Session(key=key, created_at=now, active_at=now))
+            self._execute(self._database.upsert(sessions).on_conflict_do_nothing(), new)
+        return found[0]
 
     def save(self, session: Session) -> None:
         self._execute(sessions.update().where(sessions.c.key == session.key).values(_MAPPER.values(session)))

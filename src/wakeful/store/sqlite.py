@@ -4,16 +4,20 @@ import os
 import sqlite3
 import threading
 import time
-from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager, suppress
+from collections.abc import Collection, Iterator
+from contextlib import AbstractContextManager, closing, contextmanager, suppress
 from functools import partial
 from pathlib import Path
+from typing import Any
 
-from sqlalchemy import URL, Connection, QueuePool, StaticPool, create_engine, event
+from sqlalchemy import URL, Connection, QueuePool, StaticPool, Table, create_engine, event
+from sqlalchemy.dialects.sqlite import insert
 from sqlalchemy.engine import ExceptionContext
 from sqlalchemy.exc import DBAPIError, IntegrityError
 
 from wakeful.errors import StoreError
+from wakeful.store.database import OnChange
+from wakeful.store.topics import Topic
 
 BUSY_SECONDS = 10.0
 POLL_SECONDS = 0.05
@@ -36,9 +40,12 @@ _FAULTS = {
 
 
 class SQLite:
+    has_one_writer = True
+
     def __init__(self, path: Path | None) -> None:
         """With no path, the store is in memory."""
         self.location = str(path or ":memory:")
+        self.files = [Path(f"{path}{suffix}") for suffix in ("", "-wal", "-shm") if path]
         self._path, self._gone = path, False
         # Threads take turns here, since SQLite's own way of waiting for a lock is to sleep and try again.
         self._turn = threading.Lock()
@@ -50,14 +57,25 @@ class SQLite:
             event.listen(self._engine, "handle_error", _start_afresh)
 
     @contextmanager
-    def transaction(self, *, write: bool) -> Iterator[Connection]:
+    def transaction(self, *, write: bool, changed: Collection[Topic] = ()) -> Iterator[Connection]:
         with self._faults(), self._my_turn(write=write), self._engine.begin() as connection:
             # A reader that turns writer can fail at once, so a writer takes the lock before it reads.
             connection.exec_driver_sql("BEGIN IMMEDIATE" if write else "BEGIN")
             yield connection
 
+    def migrating(self) -> AbstractContextManager[Connection]:
+        return self.transaction(write=True)
+
+    def take(self, connection: Connection, name: str) -> None:
+        pass
+
+    def upsert(self, table: Table) -> Any:
+        return insert(table)
+
+    def lock_file(self, name: str) -> str | None:
+        return f"{self._path}-engine-{name}" if self._path else None
+
     def adopt(self) -> None:
-        """Sets the file up as a store. Called only once it is known to be ours or empty."""
         give_up = time.monotonic() + BUSY_SECONDS
         with self._faults(), self._engine.connect() as connection:
             # This statement does not wait for a lock as others do.
@@ -79,8 +97,7 @@ class SQLite:
             raise StoreError(f"the store {self.location} {_DAMAGED.format(verdict.splitlines()[-1])}")
 
     @contextmanager
-    def watching(self, on_change: Callable[[], None]) -> Iterator[None]:
-        """Calls `on_change`, from another thread, soon after any process commits."""
+    def watching(self, on_change: OnChange) -> Iterator[None]:
         if not self._path:
             yield
             return
@@ -101,7 +118,7 @@ class SQLite:
         self._gone = not self._path
         self._engine.dispose()
 
-    def _poll(self, on_change: Callable[[], None], done: threading.Event) -> None:
+    def _poll(self, on_change: OnChange, done: threading.Event) -> None:
         while not done.wait(POLL_SECONDS):
             # The engine's own queries report a store that is out of order.
             with suppress(sqlite3.Error), closing(self._connect()) as connection:
@@ -110,7 +127,7 @@ class SQLite:
                     (version,) = connection.execute("PRAGMA data_version").fetchone()
                     if version != seen:
                         seen = version
-                        on_change()
+                        on_change(list(Topic))
                     done.wait(POLL_SECONDS)
 
     def _connect(self) -> sqlite3.Connection:

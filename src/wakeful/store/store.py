@@ -1,7 +1,9 @@
 import os
 import tempfile
-from collections.abc import Callable, Collection, Iterator
-from contextlib import closing, contextmanager
+import threading
+import weakref
+from collections.abc import Collection, Iterator
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
 from sqlalchemy import Connection
@@ -9,9 +11,12 @@ from sqlalchemy import Connection
 from wakeful.errors import InvalidInput, StoreError
 from wakeful.store.books import Books
 from wakeful.store.cooldowns import Cooldown, Cooldowns
+from wakeful.store.copying import copy_rows
+from wakeful.store.database import Database, OnChange
 from wakeful.store.deliveries import Deliveries
 from wakeful.store.generations import Generations
 from wakeful.store.jobs import Jobs
+from wakeful.store.line import Line
 from wakeful.store.logs import Logs
 from wakeful.store.runs import Runs
 from wakeful.store.schema import make_current
@@ -20,22 +25,28 @@ from wakeful.store.sqlite import SQLite
 from wakeful.store.topics import Topic
 from wakeful.system.clock import Clock
 
-Listener = Callable[[Collection[Topic]], None]
-
 
 class Transaction:
-    def __init__(self, connection: Connection, clock: Clock) -> None:
+    def __init__(self, connection: Connection, changed: set[Topic], database: Database, clock: Clock) -> None:
         # Read once the lock is held, so that time spent waiting for it is not taken for the present.
         self.now = clock.now()
-        self.changed: set[Topic] = set()
-        self.jobs = Jobs(connection, self.changed)
-        self.runs = Runs(connection, self.changed)
-        self.deliveries = Deliveries(connection, self.changed)
-        self.sessions = Sessions(connection, self.changed)
-        self.books = Books(connection, self.changed)
-        self.logs = Logs(connection, self.changed)
-        self.generations = Generations(connection, self.changed)
-        self.cooldowns = Cooldowns(connection, self.changed)
+        self._connection, self._database = connection, database
+        # No other writer can change anything meanwhile.
+        self.is_alone = database.has_one_writer
+        shared = connection, changed, database
+        self.jobs = Jobs(*shared)
+        self.runs = Runs(*shared)
+        self.line = Line(*shared)
+        self.deliveries = Deliveries(*shared)
+        self.sessions = Sessions(*shared)
+        self.books = Books(*shared)
+        self.logs = Logs(*shared)
+        self.generations = Generations(*shared)
+        self.cooldowns = Cooldowns(*shared)
+
+    def take(self, name: str) -> None:
+        """A lock on something that is no single row. It is held until the end."""
+        self._database.take(self._connection, name)
 
 
 class Store:
@@ -43,9 +54,11 @@ class Store:
 
     def __init__(self, location: str | os.PathLike[str], clock: Clock) -> None:
         self.clock = clock
-        self._database = SQLite(_path(os.fspath(location)))
-        self.location = self._database.location
-        self._listeners: list[Listener] = []
+        self._database = _database_at(os.fspath(location), clock)
+        self.location, self.files = self._database.location, self._database.files
+        weakref.finalize(self, self._database.close)
+        self._listeners: list[OnChange] = []
+        self._watch, self._watch_lock = ExitStack(), threading.Lock()
         try:
             make_current(self._database)
         except BaseException:
@@ -55,38 +68,44 @@ class Store:
     @contextmanager
     def read(self) -> Iterator[Transaction]:
         with self._database.transaction(write=False) as connection:
-            yield Transaction(connection, self.clock)
+            yield Transaction(connection, set(), self._database, self.clock)
 
     @contextmanager
     def write(self) -> Iterator[Transaction]:
         """On disk by the time the block ends."""
-        with self._database.transaction(write=True) as connection:
-            transaction = Transaction(connection, self.clock)
-            yield transaction
-        if transaction.changed:
-            for listener in list(self._listeners):
-                listener(transaction.changed)
+        changed: set[Topic] = set()
+        with self._database.transaction(write=True, changed=changed) as connection:
+            yield (transaction := Transaction(connection, changed, self._database, self.clock))
+            # What many jobs share is locked last and in one order, so that it is held briefly and cannot deadlock.
+            transaction.books.flush()
+            transaction.deliveries.flush(transaction.now)
+        if changed:
+            self._tell(changed)
 
     @contextmanager
-    def watching(self, listener: Listener) -> Iterator[None]:
-        """Tells `listener`, on any thread, what has changed. Another process may have changed anything."""
-        self._listeners.append(listener)
+    def watching(self, listener: OnChange) -> Iterator[None]:
+        """Tells `listener`, on any thread, what has changed or may have."""
+        with self._watch_lock:
+            self._listeners.append(listener)
+            if len(self._listeners) == 1:
+                self._watch.enter_context(self._database.watching(self._tell))
         try:
-            with self._database.watching(lambda: listener(list(Topic))):
-                yield
+            yield
         finally:
-            self._listeners.remove(listener)
+            with self._watch_lock:
+                self._listeners.remove(listener)
+                if not self._listeners:
+                    self._watch.close()
 
-    @property
-    def files(self) -> list[Path]:
-        return [Path(self.location + suffix) for suffix in ("", "-wal", "-shm")]
+    def _tell(self, topics: Collection[Topic]) -> None:
+        for listener in list(self._listeners):
+            listener(topics)
 
     def is_own_file(self, path: Path) -> bool:
         return path.resolve() in self.files
 
     def lock_file(self, name: str) -> str | None:
-        """A place for one, beside the store."""
-        return None if self.location == ":memory:" else f"{self.location}-engine-{name}"
+        return self._database.lock_file(name)
 
     def check(self) -> None:
         """Reads all of the store in search of damage."""
@@ -111,23 +130,41 @@ class Store:
             with tempfile.TemporaryDirectory(dir=target.parent, prefix=".wakeful-backup-") as folder:
                 draft = Path(folder).absolute() / "draft"
                 draft.touch(mode=0o600)
-                self._database.copy_to(draft)
-                with closing(Store(draft, self.clock)) as copy, copy.write() as transaction:
-                    transaction.generations.disown()
+                if isinstance(self._database, SQLite):
+                    self._database.copy_to(draft)
+                with closing(Store(draft, self.clock)) as copy:
+                    if not isinstance(self._database, SQLite):
+                        self.copy_to(copy)
+                    with copy.write() as transaction:
+                        transaction.generations.disown()
                 draft.replace(target)
         except OSError as error:
             raise StoreError(f"{target} cannot be written: {error.strerror}. Give another file.") from error
+
+    def copy_to(self, target: "Store") -> dict[str, int]:
+        """All or nothing, into an empty store. Gives the number of rows in each table."""
+        return copy_rows(self._database, target._database)
 
     def close(self) -> None:
         self._database.close()
 
 
-def _path(location: str) -> Path | None:
-    scheme, is_url, rest = location.partition("://")
+def _database_at(location: str, clock: Clock) -> Database:
+    scheme, is_url, rest = location.strip().partition("://")
+    if is_url and scheme.partition("+")[0].lower() in ("postgresql", "postgres"):
+        try:
+            from wakeful.store.postgres import PostgreSQL
+        except ImportError:
+            raise StoreError(
+                'PostgreSQL needs an extra: run `pip install ".[postgres]"` in wakeful\'s folder'
+            ) from None
+        return PostgreSQL(location.strip(), clock)
     if is_url:
         if scheme != "sqlite":
-            raise InvalidInput(f"this version has no {scheme[:40]}:// store: give the path of a SQLite file")
+            raise InvalidInput(
+                f"there is no {scheme[:40]}:// store: give the path of a SQLite file, or a postgresql:// URL"
+            )
         location = rest.removeprefix("/")
     if not location.strip() or "\0" in location:
         raise InvalidInput("the store has no path: give a file's name, or :memory:")
-    return None if location == ":memory:" else Path(location).expanduser().resolve()
+    return SQLite(None if location == ":memory:" else Path(location).expanduser().resolve())

@@ -60,6 +60,7 @@ jobs = Table(
     Column("source", Text),
     Column("after", Text),
     Column("gate_digest", Text),
+    Column("payer", Text),
 )
 REMOVED = jobs.c.state == word("removed")
 NOT_REMOVED = jobs.c.state != word("removed")
@@ -113,6 +114,9 @@ runs = Table(
     Column("payer", Text),
     Column("booked", Integer, nullable=False, server_default="0"),
     Column("asking", UsageJson),
+    Column("owner", Text, nullable=False, server_default=""),
+    Column("profile", Text),
+    Column("handed_by", Text),
 )
 QUEUED = runs.c.status == word("queued")
 RUNNING = runs.c.status == word("running")
@@ -121,6 +125,16 @@ Index("runs_by_id", runs.c.id, unique=True)
 Index("runs_once", runs.c.job_id, runs.c.ordinal, runs.c.attempt, unique=True)
 Index("runs_by_job", runs.c.job_id, runs.c.seq)
 _partial_index("runs_line", runs.c.queue, runs.c.agent, runs.c.catch_up, runs.c.not_before, runs.c.seq, where=QUEUED)
+_partial_index(
+    "runs_line_by_owner",
+    runs.c.queue,
+    runs.c.agent,
+    runs.c.catch_up,
+    runs.c.owner,
+    runs.c.not_before,
+    runs.c.seq,
+    where=QUEUED,
+)
 # The status is a column of these as well, or the planner may rate a walk through the job's history just as good.
 _partial_index("runs_queued", runs.c.job_id, runs.c.status, where=QUEUED)
 _partial_index("runs_running", runs.c.job_id, runs.c.status, where=RUNNING)
@@ -237,6 +251,15 @@ Index("spending_by_slot", spending.c.slot)
 
 # What has been said once, and must not be again.
 told = Table("told", metadata, Column("key", Text, primary_key=True), Column("at", Moment, nullable=False))
+
+# On PostgreSQL, the last commit of each writer, which asks here where the answer to it was lost.
+commits = Table(
+    "commits",
+    metadata,
+    Column("writer", Text, primary_key=True),
+    Column("token", Text, nullable=False),
+    Column("at", Moment, nullable=False),
+)
 
 cooldowns = Table(
     "cooldowns",

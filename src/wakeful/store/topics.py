@@ -1,6 +1,12 @@
 from enum import Enum, auto
+from typing import TYPE_CHECKING
 
 from sqlalchemy import Connection
+
+from wakeful.errors import StoreError
+
+if TYPE_CHECKING:
+    from wakeful.store.database import Database
 
 
 class Topic(Enum):
@@ -12,11 +18,17 @@ class Topic(Enum):
     STOPS = auto()
     GENERATIONS = auto()
     DELIVERIES = auto()
+    # A run has started or got further, which matters only to those who watch it.
+    PROGRESS = auto()
+
+
+class Collision(StoreError):
+    """Two transactions waited for each other, and this one was undone. It can be tried again at once."""
 
 
 class Queries:
     """The queries on one table, within one transaction."""
 
-    def __init__(self, connection: Connection, changed: set[Topic]) -> None:
-        self._execute = connection.execute
-        self._changed = changed
+    def __init__(self, connection: Connection, changed: set[Topic], database: "Database") -> None:
+        self._connection, self._execute = connection, connection.execute
+        self._changed, self._database = changed, database

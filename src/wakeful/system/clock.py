@@ -8,7 +8,16 @@ LONGEST_SLEEP = timedelta(seconds=60)
 class Clock:
     """The wall clock. Elapsed time, as for timeouts and leases, is the event loop's."""
 
+    _offset = timedelta()
+
     def now(self) -> datetime:
+        return self._own() + self._offset
+
+    def agree_with(self, now: datetime) -> None:
+        """Engines on several machines must have one time, so they take their database's."""
+        self._offset = now - self._own()
+
+    def _own(self) -> datetime:
         return datetime.now(UTC)
 
     def real_work(self) -> AbstractContextManager[object]:

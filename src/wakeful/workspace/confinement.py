@@ -5,16 +5,18 @@ import re
 import shutil
 import subprocess
 from collections.abc import Collection, Iterator
+from contextlib import suppress
 from pathlib import Path
 
 from pydantic import BaseModel
 
 from wakeful.model.context import RunFailed
 from wakeful.model.settings import AgentProfile, Secret, Settings
+from wakeful.workspace.git import git
 
 _KEY_NAMES = re.compile(
-    r".*_API_(KEY|TOKEN)|ANTHROPIC_.*TOKEN|CLAUDE_CODE_OAUTH_TOKEN|HF_TOKEN|AWS_BEARER_TOKEN_BEDROCK"
-    r"|WAKEFUL_(.*TOKEN|STORE)"
+    r".*_API_(KEY|TOKEN)|ANTHROPIC_.*TOKEN|CLAUDE_CODE_OAUTH_TOKEN|HF_TOKEN|WAKEFUL_(.*TOKEN|STORE)|PGPASSWORD"
+    r"|AWS_(BEARER_TOKEN_BEDROCK|SECRET_ACCESS_KEY|SESSION_TOKEN)|GOOGLE_APPLICATION_CREDENTIALS"
 )
 SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/etc", "/opt", "/nix/store")
 
@@ -38,8 +40,8 @@ def environment_for(settings: Settings, profile: AgentProfile) -> dict[str, str]
     return {name: value for name, value in os.environ.items() if name not in hidden}
 
 
-def sandbox_for(workspace: Path, profile: AgentProfile, private: Collection[Path], git: Path | None) -> list[str]:
-    """What goes before a command to confine it. `git` is the repository's folder, where that is elsewhere."""
+def sandbox_for(workspace: Path, profile: AgentProfile, private: Collection[Path]) -> list[str]:
+    """What goes before a command to confine it. Blocks."""
     program = shutil.which("bwrap")
     if program is None:
         raise _no_sandbox("bwrap is not installed. Install bubblewrap, which needs Linux")
@@ -49,14 +51,41 @@ def sandbox_for(workspace: Path, profile: AgentProfile, private: Collection[Path
     # The last is often a link into /run.
     readable = [*SYSTEM, os.path.realpath("/etc/resolv.conf")]
     mounts = [("--ro-bind-try", path, path) for path in readable]
-    repository = git or workspace / ".git"
-    mounts += [("--bind-try", str(path), str(path)) for path in (workspace, repository)]
-    # These run commands the next time that git is used outside the sandbox.
-    fixed = [repository / "hooks", repository / "config", *([workspace / ".git"] if git else [])]
-    mounts += [("--ro-bind-try", str(path), str(path)) for path in fixed]
+    mounts.append(("--bind", str(workspace), str(workspace)))
+    if (workspace / ".git").exists():
+        arguments += _git_identity(workspace)
+        mounts += _git_mounts(workspace)
     visible = [path for path in private if path.is_file() and any(map(path.is_relative_to, [str(workspace), *SYSTEM]))]
     mounts += [("--ro-bind", "/dev/null", str(path)) for path in visible]
     return [*arguments, *(word for mount in mounts for word in mount), "--chdir", str(workspace), "--"]
+
+
+def _git_mounts(workspace: Path) -> list[tuple[str, str, str]]:
+    """A worktree's repository is elsewhere. Hooks and config run commands the next time that git is used outside."""
+    repository, fixed = workspace / ".git", []
+    if repository.is_file():
+        with suppress(RunFailed):
+            own = Path(git(str(workspace), "rev-parse", "--absolute-git-dir"))
+            # The agent may have written that file itself, so the repository must name this folder in turn.
+            if (own / "gitdir").is_file() and Path((own / "gitdir").read_text().strip()) == repository:
+                fixed = [repository, *(own / name for name in ("gitdir", "commondir"))]
+                repository = own.parent.parent
+        if not fixed:
+            return []
+    fixed += [repository / "hooks", repository / "config"]
+    return [("--bind", str(repository), str(repository)), *(("--ro-bind-try", str(path), str(path)) for path in fixed)]
+
+
+def _git_identity(workspace: Path) -> list[str]:
+    """The user's own git config is hidden, and a commit needs a name."""
+    arguments = []
+    for key in ("name", "email"):
+        with suppress(RunFailed):
+            value = git(str(workspace), "config", f"user.{key}")
+            arguments += [
+                word for who in ("AUTHOR", "COMMITTER") for word in ("--setenv", f"GIT_{who}_{key.upper()}", value)
+            ]
+    return arguments
 
 
 def check_sandbox(sandbox: list[str]) -> None:

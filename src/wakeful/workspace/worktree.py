@@ -1,9 +1,7 @@
 """A git worktree for one run, on a branch of its own."""
 
 import asyncio
-import os
 import re
-import subprocess
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from functools import partial
@@ -16,6 +14,7 @@ from wakeful.model.home import data_folder
 from wakeful.system.clock import Clock
 from wakeful.system.threads import in_thread
 from wakeful.workspace.folders import made
+from wakeful.workspace.git import git
 from wakeful.workspace.process import uninterrupted
 
 
@@ -38,7 +37,7 @@ async def worktree(folder: str, context: RunContext, clock: Clock) -> AsyncItera
 def check_repository(folder: str) -> str:
     """Gives the commit that a worktree would start from."""
     try:
-        return _git(folder, "rev-parse", "--verify", "HEAD")
+        return git(folder, "rev-parse", "--verify", "HEAD")
     except RunFailed as fault:
         message = f"a worktree needs a git repository with a commit, and {folder} is not in one ({fault}). Give --cwd."
         raise RunFailed(message, reason="preflight") from None
@@ -53,27 +52,25 @@ class _Worktree:
         )
 
     def add(self) -> str:
-        git = partial(_git, self._folder)
+        here = partial(git, self._folder)
         self._base = check_repository(self._folder)
-        self._repository = git("rev-parse", "--path-format=absolute", "--git-common-dir")
         # Git fails where it meets another worktree that is half made.
         self._lock = FileLock(made(Path(self._path).parent) / ".lock")
         with self._lock:
-            git("worktree", "add", "--quiet", "-b", self._branch, self._path, self._base)
-        self._context._repository = Path(self._repository)
+            here("worktree", "add", "--quiet", "-b", self._branch, self._path, self._base)
         self._name_on_run({"path": self._path, "branch": self._branch})
-        return str(made(Path(self._path, git("rev-parse", "--show-prefix"))))
+        return str(made(Path(self._path, here("rev-parse", "--show-prefix"))))
 
     def remove_if_unchanged(self) -> None:
-        git = partial(_git, self._path)
+        here = partial(git, self._path)
         try:
-            commits = set(git("rev-parse", "HEAD", self._branch).split())
-            if commits != {self._base} or git("status", "--porcelain", "--untracked-files=all"):
+            commits = set(here("rev-parse", "HEAD", self._branch).split())
+            if commits != {self._base} or here("status", "--porcelain", "--untracked-files=all"):
                 self._context.log(f"Its changes are on the branch {self._branch}, in {self._path}")
                 return
             with self._lock:
-                _git(self._folder, "worktree", "remove", "--force", self._path)
-                _git(self._folder, "branch", "--delete", "--force", self._branch)
+                git(self._folder, "worktree", "remove", "--force", self._path)
+                git(self._folder, "branch", "--delete", "--force", self._branch)
             self._name_on_run(None)
         except RunFailed as fault:
             self._context.log(f"The worktree {self._path} was left as it is: {fault}")
@@ -81,18 +78,3 @@ class _Worktree:
     def _name_on_run(self, where: dict[str, str] | None) -> None:
         self._context._worktree = where
         self._context._on_progress()
-
-
-def _git(folder: str, *arguments: str) -> str:
-    # These would point git at another repository.
-    env = {
-        name: value for name, value in os.environ.items() if name not in ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")
-    }
-    command = ["git", "-C", folder, "-c", "core.fsmonitor=false", *arguments]
-    try:
-        done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, env=env, check=False)
-    except FileNotFoundError:
-        raise RunFailed("git is not installed", reason="preflight") from None
-    if done.returncode:
-        raise RunFailed(f"git {arguments[0]}: {os.fsdecode(done.stderr).strip()}", reason="preflight")
-    return os.fsdecode(done.stdout).removesuffix("\n")

@@ -39,7 +39,9 @@ class Bench:
     async def permit(self, tool: str, subject: str) -> None:
         """Raises unless a rule allows it, or somebody is there who does."""
         assert isinstance(self.job.action, Prompt)
-        verdict = decide(tool, subject, [*self.profile.allow, *self.job.action.allow], self.profile.deny)
+        verdict = decide(
+            tool, subject, [*self.profile.allow, *self.job.action.allow], self.profile.deny, str(self.workspace)
+        )
         if verdict == "deny":
             raise self.refusal(tool, subject, "a rule denies it")
         if verdict == "ask" and not self.audience:

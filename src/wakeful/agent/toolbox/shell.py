@@ -14,7 +14,7 @@ from wakeful.agent.toolbox.bench import LONGEST_RESULT, Bench, tool
 from wakeful.errors import StoreError
 from wakeful.model.home import data_folder
 from wakeful.model.output import Output, clipped
-from wakeful.model.run import OPEN
+from wakeful.model.run import OPEN, Status
 from wakeful.model.tool import Arguments, Tool
 from wakeful.system.threads import in_thread
 from wakeful.workspace.confinement import environment_for, hidden_variables, sandbox_for
@@ -54,8 +54,8 @@ class ShellTools:
     def __init__(self, bench: Bench) -> None:
         self._bench = bench
         self._started: list[str] = []
-        # A worktree is judged when the turn ends, and an isolated run leaves nobody to tell.
-        self._outlives_turn = bool(bench.context.session and not bench.job.worktree)
+        # A worktree is judged and a lock is given up when the turn ends, and an isolated run leaves nobody to tell.
+        self._outlives_turn = bool(bench.context.session and not (bench.job.worktree or bench.job.lock))
 
     def tools(self) -> list[Tool]:
         return [tool(Bash, self._bash), tool(BackgroundRun, self._start), tool(BackgroundOutput, self._output)]
@@ -112,7 +112,8 @@ class ShellTools:
         look = partial(self._bench.desk.background, call.id.strip())
         while (run := await asyncio.to_thread(look)).status in OPEN and time.monotonic() < give_up:  # noqa: ASYNC110 (another process may have it)
             await asyncio.sleep(LOOK_SECONDS)
-        state = "It has not ended." if run.status in OPEN else f"It has ended: {run.error or run.status}."
+        going = {Status.QUEUED: "It waits for the scheduler to have a free slot.", Status.RUNNING: "It has not ended."}
+        state = going.get(run.status, f"It has ended: {run.error or run.status}.")
         return f"{state}\n{_tail(_outputs() / run.id)}".rstrip()
 
     async def _permitted(self, call: Bash | BackgroundRun) -> list[str]:
@@ -121,7 +122,7 @@ class ShellTools:
         made(bench.workspace)
         if not bench.profile.sandbox:
             return [shutil.which("bash") or "/bin/sh", "-c", "--", call.command]
-        sandbox = sandbox_for(bench.workspace, bench.profile, bench.private, bench.context._repository)
+        sandbox = await in_thread(partial(sandbox_for, bench.workspace, bench.profile, bench.private), "wakeful-tool")
         return [*sandbox, shutil.which("bash", path=os.defpath) or "/bin/sh", "-c", "--", call.command]
 
 

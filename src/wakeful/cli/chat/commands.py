@@ -1,6 +1,7 @@
 """What a line that starts with a slash does."""
 
 import json
+from contextlib import suppress
 from datetime import datetime
 from typing import Any
 
@@ -9,6 +10,7 @@ from wakeful.cli.terminal import table
 from wakeful.errors import InvalidInput, did_you_mean, quoted
 from wakeful.hosting.conversation import Conversation
 from wakeful.scheduler import Scheduler
+from wakeful.schedules.durations import parse_duration
 from wakeful.schedules.moments import distance_in_words
 
 COMMANDS = {
@@ -37,7 +39,8 @@ def obey(line: str, conversation: Conversation, scheduler: Scheduler, transcript
         return reply
 
     match line.split(maxsplit=2):
-        case ["/loop", every, prompt]:
+        case ["/loop", _, _]:
+            every, prompt = _interval_and_prompt(line.split(maxsplit=1)[1])
             task = call("cron_create", every=every, prompt=prompt)
             call("cron_run", task_id=task["id"])
             transcript.aside(f"Task {task['id']} runs {task['schedule']}. {' '.join(task['notes'])}")
@@ -73,3 +76,14 @@ def obey(line: str, conversation: Conversation, scheduler: Scheduler, transcript
 def _next(task: dict[str, Any], conversation: Conversation) -> str:
     coming = (distance_in_words(datetime.fromisoformat(time), conversation.parts.now()) for time in task["next"])
     return next(coming, str(task["state"]))
+
+
+def _interval_and_prompt(text: str) -> tuple[str, str]:
+    """The interval may have several words: "1h 30m", "5 minutes"."""
+    for count in (4, 3, 2):
+        *words, prompt = text.split(maxsplit=count)
+        with suppress(InvalidInput):
+            parse_duration(" ".join(words))
+            return " ".join(words), prompt
+    every, prompt = text.split(maxsplit=1)
+    return every, prompt

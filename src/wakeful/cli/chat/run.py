@@ -84,8 +84,7 @@ class _Chat:
         self._soon(partial(self._transcript.noted, text))
 
     async def approve(self, run: Run, tool: str, subject: str) -> bool:
-        is_shell = tool in ("bash", "background_run")
-        grant = ("bash", subject) if is_shell else (tool, "")
+        grant = (tool, "" if tool.startswith("mcp__") else subject)
         if grant in self._always or not self.screen:
             return grant in self._always
         asking = asyncio.run_coroutine_threadsafe(self.screen.ask(f"Allow {tool}: {subject}"), self.loop)

@@ -73,7 +73,7 @@ class Screen:
     def _message(self) -> StyleAndTextTuples:
         above: StyleAndTextTuples = []
         if self._question:
-            above = [("ansiyellow", "Enter y for yes, n for no, a for always in this chat (or Ctrl-Y, Ctrl-N)\n")]
+            above = [("ansiyellow", "Enter y for yes, n for no, a for this one always (or Ctrl-Y, Ctrl-N)\n")]
         elif self.transcript.unfinished:
             above = [("", self.transcript.unfinished + "\n")]
         elif self.transcript.turn:

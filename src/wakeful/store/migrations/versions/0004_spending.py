@@ -8,9 +8,26 @@ down_revision = "0003"
 
 
 def upgrade() -> None:
-    for table, name in [("jobs", "after"), ("jobs", "gate_digest"), ("runs", "payer"), ("runs", "asking")]:
+    for table, name in [
+        ("jobs", "after"),
+        ("jobs", "gate_digest"),
+        ("jobs", "payer"),
+        ("runs", "payer"),
+        ("runs", "asking"),
+    ]:
         op.add_column(table, sa.Column(name, sa.Text()))
     op.add_column("runs", sa.Column("booked", sa.Integer(), nullable=False, server_default="0"))
+    op.add_column("runs", sa.Column("owner", sa.Text(), nullable=False, server_default=""))
+    for name in ("profile", "handed_by"):
+        op.add_column("runs", sa.Column(name, sa.Text()))
+    queued, line = sa.text("status = 'queued'"), ["queue", "agent", "catch_up", "owner", "not_before", "seq"]
+    op.create_index("runs_line_by_owner", "runs", line, sqlite_where=queued, postgresql_where=queued)
+    op.create_table(
+        "commits",
+        sa.Column("writer", sa.Text(), primary_key=True),
+        sa.Column("token", sa.Text(), nullable=False),
+        sa.Column("at", sa.BigInteger(), nullable=False),
+    )
     where = sa.column("after").is_not(None)
     op.create_index("jobs_by_after", "jobs", ["after"], sqlite_where=where, postgresql_where=where)
     counts = ("runs", "requests", "input_tokens", "output_tokens", "unpriced", "unanswered")

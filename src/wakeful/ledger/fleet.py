@@ -1,0 +1,61 @@
+"""Runs that an engine hands to workers. A worker takes one by stamping it with its own generation.
+
+So the fence, the reaper and the books work as for any run, and only an id has to travel.
+"""
+
+from wakeful.ledger.claim import Fenced, brief
+from wakeful.ledger.finish import Ending, end_run, write_endings
+from wakeful.ledger.spending import caps_of, payer_of
+from wakeful.model.record import JobRecord
+from wakeful.model.run import LedgerRun, Outcome, Status
+from wakeful.model.settings import Settings
+from wakeful.store import Transaction
+
+
+def take(tx: Transaction, run_id: str, generation: str, settings: Settings) -> LedgerRun | None:
+    """None if a worker has taken it before, or if it has ended or is not in this store."""
+    if not tx.generations.hold(generation):
+        raise Fenced
+    record, run = _locked(tx, run_id)
+    if not (record and run and _is_untaken(run)):
+        return None
+    run.generation = generation
+    tx.line.restamp(run)
+    brief(tx, record, run, caps_of(tx, payer_of(tx, record, run), settings))
+    return run
+
+
+def adopt(tx: Transaction, generation: str, queue: str, settings: Settings, *, hands_on: bool) -> list[LedgerRun]:
+    """Those whose engine has gone. An engine with no workers carries out itself any that has not begun."""
+    orphans = [run for run in tx.line.orphans(queue) if hands_on or _is_untaken(run)]
+    if orphans and not tx.generations.hold(generation):
+        raise Fenced
+    records, adopted = tx.jobs.lock({run.job_id for run in orphans}), []
+    for run in tx.line.orphans(queue) if orphans else ():
+        if (record := records.get(run.job_id)) and (hands_on or _is_untaken(run)):
+            run.generation, run.handed_by = run.generation or generation, generation if hands_on else None
+            tx.line.restamp(run)
+            if not hands_on:
+                brief(tx, record, run, caps_of(tx, payer_of(tx, record, run), settings))
+            adopted.append(run)
+    return adopted
+
+
+def end_unless_taken(tx: Transaction, run_id: str, outcome: Outcome, settings: Settings) -> list[Ending]:
+    """One that a worker has is that worker's to end, or its reaper's."""
+    record, run = _locked(tx, run_id)
+    if not (record and run and _is_untaken(run)):
+        return []
+    outcome = Outcome(Status.CANCELLED, run.stop_reason) if run.stop_reason else outcome
+    endings = [end_run(tx, record, run, outcome, tx.now, settings)]
+    write_endings(tx, endings, {record.id: record})
+    return endings
+
+
+def _is_untaken(run: LedgerRun) -> bool:
+    return run.status == Status.RUNNING and run.handed_by == (run.generation or "")
+
+
+def _locked(tx: Transaction, run_id: str) -> tuple[JobRecord | None, LedgerRun | None]:
+    records = tx.jobs.lock([run.job_id for run in tx.runs.get([run_id]).values()])
+    return next(iter(records.values()), None), tx.runs.get([run_id]).get(run_id)

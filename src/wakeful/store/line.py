@@ -1,0 +1,166 @@
+"""The runs that wait, as a claim sees them."""
+
+from collections import Counter
+from collections.abc import Collection, Mapping
+from datetime import datetime
+
+from sqlalchemy import ColumnElement, bindparam, exists, func, select
+
+from wakeful.model.record import Scope
+from wakeful.model.run import LedgerRun, Status
+from wakeful.rules.slots import Lane, Waiting
+from wakeful.store.runs import runs_from
+from wakeful.store.tables import QUEUED, RUNNING, generations, runs, sessions, word
+from wakeful.store.topics import Queries, Topic
+
+_other = runs.alias("other")
+
+
+def _held(name: str) -> ColumnElement[bool]:
+    return exists().where(_other.c.status == word("running"), _other.c[name] == runs.c[name])
+
+
+_BLOCKED = (
+    (runs.c.exclusive & _held("job_id"))
+    | (runs.c.session.is_not(None) & _held("session"))
+    | (runs.c.lock.is_not(None) & _held("lock"))
+)
+_FOR_A_HOST = runs.c.session.is_not(None) & (
+    exists().where(generations.c.session == runs.c.session)
+    | exists().where(sessions.c.key == runs.c.session, sessions.c.outside)
+)
+_IN_QUEUE = QUEUED & (runs.c.queue == bindparam("queue"))
+_IN_INBOX = QUEUED & (runs.c.session == bindparam("session")) & runs.c.queue.is_not(None)
+_WAITING = select(*(runs.c[name] for name in Waiting._fields)).where(runs.c.not_before.is_not(None), ~_BLOCKED)
+_IN_LANE = _WAITING.where(
+    _IN_QUEUE, runs.c.agent == bindparam("agent"), runs.c.catch_up == bindparam("catch_up"), ~_FOR_A_HOST
+).limit(bindparam("limit"))
+_IN_ORDER = (runs.c.not_before, runs.c.seq)
+# By whether some agents have no room, since even an empty list makes the statement dearer.
+_FREE = {False: _IN_LANE, True: _IN_LANE.where(runs.c.profile.not_in(bindparam("full")))}
+_READY = {
+    some: query.where(runs.c.not_before <= bindparam("now")).with_for_update(of=runs, skip_locked=True)
+    for some, query in _FREE.items()
+}
+_FIRST = {some: query.order_by(*_IN_ORDER) for some, query in _FREE.items()}
+_FIRST_READY = {some: query.order_by(*_IN_ORDER) for some, query in _READY.items()}
+_OF_OWNERS = {
+    some: query.where(runs.c.owner >= bindparam("owner")).order_by(runs.c.owner, *_IN_ORDER)
+    for some, query in _READY.items()
+}
+_AFTER_OWNER = {
+    some: query.where(runs.c.owner > bindparam("owner")).order_by(runs.c.owner, *_IN_ORDER)
+    for some, query in _READY.items()
+}
+_HEAD_OF_INBOX = _WAITING.where(_IN_INBOX, runs.c.catch_up.in_(bindparam("catch_up"))).order_by(*_IN_ORDER).limit(1)
+_STILL_FREE = select(runs.c.seq).where(QUEUED, runs.c.seq.in_(bindparam("seqs")), ~_BLOCKED)
+_START = (
+    runs.update()
+    .where(QUEUED, runs.c.seq.in_(bindparam("seqs")))
+    .values(
+        status=Status.RUNNING,
+        generation=bindparam("stamp"),
+        started_at=bindparam("now"),
+        queue=bindparam("by"),
+        handed_by=bindparam("hands"),
+    )
+    .returning(*runs.c)
+)
+_SHARES = select(runs.c.owner, runs.c.profile, func.count()).where(RUNNING).group_by(runs.c.owner, runs.c.profile)
+_LATE = runs.c.agent.in_([False, True]) & (runs.c.catch_up == bindparam("yes", True))
+# By whether the scope has a session.
+_CATCHING_UP = {False: _IN_QUEUE & _LATE, True: (_IN_QUEUE | _IN_INBOX) & _LATE}
+_UNPACED = {
+    hosts: select(runs.c.seq).where(late, runs.c.not_before.is_(None)).limit(1) for hosts, late in _CATCHING_UP.items()
+}
+
+
+class Line(Queries):
+    """Each query leaves out the runs that another run holds up, those for a host, and those of the `full` agents."""
+
+    def first(self, queue: str, lane: Lane, full: Collection[str]) -> Waiting | None:
+        """Ready or not."""
+        row = self._execute(_FIRST[bool(full)], _in(queue, lane, full, 1)).first()
+        return Waiting(*row) if row else None
+
+    def ready(self, queue: str, lane: Lane, full: Collection[str], now: datetime, limit: int) -> list[Waiting]:
+        """Those that have waited longest. It locks them, and passes over those that another claim has locked."""
+        rows = self._execute(_FIRST_READY[bool(full)], _in(queue, lane, full, limit) | {"now": now})
+        return [Waiting(*row) for row in rows]
+
+    def ready_by_owner(
+        self, queue: str, lane: Lane, full: Collection[str], now: datetime, limit: int, after: str | None
+    ) -> list[Waiting]:
+        """The same, in the order of their owners, from the one `after` that."""
+        query = (_OF_OWNERS if after is None else _AFTER_OWNER)[bool(full)]
+        return [
+            Waiting(*row)
+            for row in self._execute(query, _in(queue, lane, full, limit) | {"now": now, "owner": after or ""})
+        ]
+
+    def head_of_inbox(self, session: str, *, catch_up: bool) -> Waiting | None:
+        row = self._execute(_HEAD_OF_INBOX, {"session": session, "catch_up": [False, catch_up]}).first()
+        return Waiting(*row) if row else None
+
+    def still_free(self, seqs: Collection[int]) -> set[int]:
+        return set(self._execute(_STILL_FREE, {"seqs": list(seqs)}).scalars())
+
+    def shares(self) -> tuple[Counter[str], Counter[str]]:
+        """How many runs each owner and each agent has running."""
+        owners, profiles = Counter[str](), Counter[str]()
+        for owner, profile, count in self._execute(_SHARES):
+            owners[owner] += count
+            profiles.update({} if profile is None else {profile: count})
+        return owners, profiles
+
+    def start(
+        self, seqs: Collection[int], generation: str, queue: str, now: datetime, *, to_hand_on: bool
+    ) -> list[LedgerRun]:
+        self._changed.add(Topic.PROGRESS)
+        values = {
+            "seqs": list(seqs),
+            "stamp": generation,
+            "by": queue,
+            "now": now,
+            "hands": generation if to_hand_on else None,
+        }
+        return runs_from(self._execute(_START, values))
+
+    def any_unpaced(self, scope: Scope) -> bool:
+        return self._execute(_UNPACED[bool(scope.session)], scope._asdict()).first() is not None
+
+    def jobs_catching_up(self, scope: Scope, *, agent: bool, only_unpaced: bool) -> list[str]:
+        """The one that has waited longest comes first."""
+        query = select(runs.c.job_id).where(_CATCHING_UP[bool(scope.session)], runs.c.agent == agent)
+        query = query.where(runs.c.not_before.is_(None)) if only_unpaced else query
+        query = query.group_by(runs.c.job_id).order_by(func.min(runs.c.scheduled_for), func.min(runs.c.seq))
+        return list(self._execute(query, scope._asdict()).scalars())
+
+    def give_turns(self, turns: Mapping[str, datetime]) -> None:
+        if turns:
+            query = runs.update().where(QUEUED, runs.c.job_id == bindparam("key"), runs.c.catch_up)
+            self._execute(query, [{"key": job_id, "not_before": turn} for job_id, turn in turns.items()])
+            self._changed.add(Topic.RUNS)
+
+    def disown(self, generation: str, run_id: str | None = None) -> None:
+        """What it handed to workers outlives it, and waits to be adopted."""
+        handed = runs.update().where(
+            RUNNING, runs.c.handed_by == generation, *([runs.c.id == run_id] if run_id else [])
+        )
+        self._execute(handed.where(runs.c.generation == generation).values(generation=None))
+        self._execute(handed.values(handed_by=""))
+
+    def orphans(self, queue: str) -> list[LedgerRun]:
+        return runs_from(self._execute(runs.select().where(RUNNING, runs.c.handed_by == "", runs.c.queue == queue)))
+
+    def handed_by(self, generation: str) -> list[LedgerRun]:
+        return runs_from(self._execute(runs.select().where(RUNNING, runs.c.handed_by == generation)))
+
+    def restamp(self, run: LedgerRun) -> None:
+        self._execute(
+            runs.update().where(runs.c.seq == run.seq).values(generation=run.generation, handed_by=run.handed_by)
+        )
+
+
+def _in(queue: str, lane: Lane, full: Collection[str], limit: int) -> dict[str, object]:
+    return {"queue": queue, **lane._asdict(), "limit": limit} | ({"full": list(full)} if full else {})

@@ -1,0 +1,246 @@
+"""Everything that is particular to PostgreSQL. No connection keeps any state, so a pooler may serve it."""
+
+import logging
+import re
+import tempfile
+import threading
+import time
+from collections.abc import Collection, Iterator
+from contextlib import closing, contextmanager, suppress
+from hashlib import sha256
+from pathlib import Path
+from typing import Any
+from urllib.parse import parse_qsl, quote, urlencode
+
+import psycopg
+from psycopg.conninfo import conninfo_to_dict
+from sqlalchemy import Connection, Table, create_engine, text
+from sqlalchemy.dialects.postgresql import insert
+from sqlalchemy.exc import DataError, DBAPIError, IntegrityError
+
+from wakeful.errors import InvalidInput, StoreError
+from wakeful.model.ids import new_id
+from wakeful.store.database import OnChange
+from wakeful.store.topics import Collision, Topic
+from wakeful.system.clock import Clock
+
+# Behind NOTIFY, which a pooler does not pass on and a lost connection drops.
+POLL_SECONDS = 2.0
+# How long to go on asking whether a commit went through, where its answer was lost.
+DOUBT_SECONDS = 30.0
+# Without these, a server that vanishes leaves its clients waiting for hours. The URL may give others.
+_CONNECTING = {"connect_timeout": 10, "keepalives_idle": 10, "keepalives_interval": 3, "tcp_user_timeout": 20_000}
+
+_IN_SCHEMA = "SELECT clock_timestamp(), set_config('search_path', :schema, true)"
+# A process that is frozen in a transaction loses it, and so holds up the others no longer than this.
+_BEGIN_WRITE = text(
+    f"{_IN_SCHEMA}, set_config('idle_in_transaction_session_timeout', '10s', true),"
+    " set_config('lock_timeout', '15s', true)"
+)
+_BEGIN_READ = text(_IN_SCHEMA)
+_SIGN = text(
+    "WITH signed AS (INSERT INTO commits SELECT :writer, :token, extract(epoch FROM now()) * 1000000"
+    " WHERE pg_current_xact_id_if_assigned() IS NOT NULL"
+    " ON CONFLICT (writer) DO UPDATE SET token = excluded.token, at = excluded.at)"
+    " SELECT pg_current_xact_id_if_assigned(), CASE WHEN :topics <> '' THEN pg_notify(:channel, :topics) END"
+)
+# It waits for a transaction that is still committing, which a plain read would not.
+_LAST_SIGNED = text(
+    "INSERT INTO commits VALUES (:writer, '', 0) ON CONFLICT (writer) DO UPDATE SET token = commits.token"
+    " RETURNING token"
+)
+_TAKE = text("SELECT pg_advisory_xact_lock(:key)")
+
+# It logs each connection that it finds broken, which is reported in our own words.
+logging.getLogger("psycopg").addHandler(logging.NullHandler())
+
+
+class PostgreSQL:
+    has_one_writer = False
+
+    def __init__(self, url: str, clock: Clock) -> None:
+        self._clock = clock
+        self._parameters, self._schema = _parse(url)
+        self.location, self.files = _location(self._parameters, self._schema), list[Path]()
+        self._channel, self._origin = f"wakeful_{sha256(self._schema.encode()).hexdigest()[:16]}", new_id()
+        # A name for each write transaction that is open at one time.
+        self._free_writers: list[str] = []
+        self._engine = create_engine(
+            "postgresql+psycopg://",
+            creator=self._connect,
+            hide_parameters=True,
+            pool_size=5,
+            max_overflow=-1,
+            pool_use_lifo=True,
+        )
+
+    @contextmanager
+    def transaction(self, *, write: bool, changed: Collection[Topic] = ()) -> Iterator[Connection]:
+        with self._faults(), closing(self._begun(write=write)) as connection:
+            yield connection
+            if write:
+                self._commit(connection, changed)
+
+    @contextmanager
+    def migrating(self) -> Iterator[Connection]:
+        with self._faults(), closing(self._begun(write=True)) as connection:
+            connection.exec_driver_sql(
+                "SET LOCAL lock_timeout = 0; SET LOCAL idle_in_transaction_session_timeout = '5min'"
+            )
+            self.take(connection, "schema")
+            if (encoding := connection.exec_driver_sql("SHOW server_encoding").scalar()) != "UTF8":
+                raise StoreError(f"the store {self.location} has the encoding {encoding}: use a database in UTF8")
+            # Asking first spares a user who owns the schema the right to create one.
+            if not connection.scalar(text("SELECT 1 FROM pg_namespace WHERE nspname = :name"), {"name": self._schema}):
+                connection.exec_driver_sql(f'CREATE SCHEMA "{self._schema}"')
+            yield connection
+            connection.commit()
+
+    def take(self, connection: Connection, name: str) -> None:
+        key = int.from_bytes(sha256(f"{self._schema} {name}".encode()).digest()[:8], signed=True)
+        connection.execute(_TAKE, {"key": key})
+
+    def upsert(self, table: Table) -> Any:
+        return insert(table)
+
+    def adopt(self) -> None:
+        pass
+
+    def check(self, *, only_if_quick: bool = False) -> None:
+        """The server looks after its own files, but it can be told not to."""
+        if not only_if_quick:
+            with self.transaction(write=False) as connection:
+                off = [
+                    n
+                    for n in ("fsync", "synchronous_commit")
+                    if connection.exec_driver_sql(f"SHOW {n}").scalar() == "off"
+                ]
+            for name in off:
+                raise StoreError(
+                    f"the store {self.location} has {name} off, so a crash can make a run start twice: turn it on"
+                )
+
+    @contextmanager
+    def watching(self, on_change: OnChange) -> Iterator[None]:
+        done = threading.Event()
+        threading.Thread(target=self._listen, args=(on_change, done), name="wakeful-watch", daemon=True).start()
+        try:
+            yield
+        finally:
+            done.set()
+
+    def lock_file(self, name: str) -> str | None:
+        return str(Path(tempfile.gettempdir(), f"wakeful-engine-{name}"))
+
+    def close(self) -> None:
+        self._engine.dispose()
+
+    def _connect(self, *, autocommit: bool = False) -> "psycopg.Connection[Any]":
+        return psycopg.connect(**self._parameters, prepare_threshold=None, autocommit=autocommit)
+
+    def _begun(self, *, write: bool, again: bool = True) -> Connection:
+        connection = self._engine.connect()
+        try:
+            raw: Any = connection.connection.driver_connection
+            # A writer sees what others commit, once it has their locks. A reader sees one moment.
+            raw.isolation_level = (
+                psycopg.IsolationLevel.READ_COMMITTED if write else psycopg.IsolationLevel.REPEATABLE_READ
+            )
+            raw.read_only = not write
+            self._clock.agree_with(
+                connection.scalar(_BEGIN_WRITE if write else _BEGIN_READ, {"schema": f'"{self._schema}"'})
+            )
+        except BaseException as error:
+            connection.close()
+            # One from the pool may have died long ago.
+            if again and isinstance(error, DBAPIError) and error.connection_invalidated:
+                return self._begun(write=write, again=False)
+            raise
+        return connection
+
+    def _commit(self, connection: Connection, changed: Collection[Topic]) -> None:
+        """Each commit leaves a token, so that one whose answer is lost can be asked after."""
+        try:
+            writer = self._free_writers.pop()
+        except IndexError:
+            writer = new_id()
+        token, topics = new_id(), " ".join([self._origin, *(topic.name for topic in changed)]) if changed else ""
+        wrote = connection.scalar(_SIGN, {"writer": writer, "token": token, "channel": self._channel, "topics": topics})
+        try:
+            connection.commit()
+        except DBAPIError as error:
+            if not error.connection_invalidated or (wrote and self._last_signed(writer) != token):
+                raise
+        self._free_writers.append(writer)
+
+    def _last_signed(self, writer: str) -> str:
+        give_up = time.monotonic() + DOUBT_SECONDS
+        while time.monotonic() < give_up:
+            with suppress(DBAPIError), closing(self._begun(write=True)) as connection:
+                return str(connection.scalar(_LAST_SIGNED, {"writer": writer}))
+            time.sleep(0.1)
+        raise StoreError(f"the store {self.location} was lost during a commit, which may or may not have gone through")
+
+    def _listen(self, on_change: OnChange, done: threading.Event) -> None:
+        while not done.is_set():
+            # The engine's own queries report a store that is out of order.
+            with suppress(psycopg.Error), self._connect(autocommit=True) as connection:
+                connection.execute(f"LISTEN {self._channel}".encode())
+                polled_at = float("-inf")
+                while not done.is_set():
+                    if time.monotonic() - polled_at >= POLL_SECONDS:
+                        polled_at = time.monotonic()
+                        on_change(list(Topic))
+                    heard = [notice.payload.split() for notice in connection.notifies(timeout=0.25, stop_after=1)]
+                    names = {name for words in heard if words[:1] != [self._origin] for name in words}
+                    if topics := [topic for topic in Topic if topic.name in names]:
+                        on_change(topics)
+            if not done.wait(POLL_SECONDS / 2):
+                on_change(list(Topic))
+
+    @contextmanager
+    def _faults(self) -> Iterator[None]:
+        try:
+            yield
+        except (IntegrityError, DataError):
+            raise  # The store is in order. It is the row that is not.
+        except (DBAPIError, psycopg.Error) as error:
+            cause = error.orig if isinstance(error, DBAPIError) else error
+            said = " ".join(str(cause).partition("\n")[0].split())
+            if isinstance(cause, psycopg.errors.ProgramLimitExceeded):
+                raise InvalidInput(f"a name or a target is too long for PostgreSQL ({said}): shorten it") from None
+            if isinstance(cause, psycopg.errors.DeadlockDetected):
+                raise Collision(f"the store {self.location} was busy with the same rows: try again") from None
+            if isinstance(cause, psycopg.errors.LockNotAvailable):
+                fault = f"is locked by another process ({said}). Try again, or end the process that holds it."
+            elif getattr(cause, "sqlstate", None) is None or isinstance(cause, psycopg.errors.AdminShutdown):
+                fault = f"cannot be reached ({said}). Check that the server is up, and the URL."
+            else:
+                fault = f"refused a statement ({said})."
+            raise StoreError(f"the store {self.location} {fault}") from None
+
+
+def _parse(url: str) -> tuple[dict[str, Any], str]:
+    """libpq's parameters, and our own `schema`. No error repeats the URL, which may hold a password."""
+    address, _, query = re.sub(r"^\w+(\+\w+)?://", "postgresql://", url).partition("?")
+    options = dict(parse_qsl(query.replace("+", "%2B"), keep_blank_values=True))
+    schema = options.pop("schema", "wakeful")
+    if not re.fullmatch(r"[a-z_][a-z0-9_]{0,62}", schema):
+        raise InvalidInput("the store's schema must be a name of small letters, digits and underscores")
+    try:
+        given = conninfo_to_dict(f"{address}?{urlencode(options, quote_via=quote)}")
+    except (psycopg.Error, ValueError):
+        given = None
+    # With a bare @ or / in it, a part of the password would be taken for the host or the database, and be shown.
+    if given is None or "@" in f"{given.get('host')}{given.get('port')}{given.get('dbname')}":
+        raise InvalidInput(
+            "the store's URL cannot be read: write it like postgresql://USER:PASSWORD@HOST:5432/DATABASE, "
+            "with any @, /, ? or % in the password percent-encoded"
+        )
+    return {**_CONNECTING, "fallback_application_name": "wakeful", **given, "client_encoding": "UTF8"}, schema
+
+
+def _location(parameters: dict[str, Any], schema: str) -> str:
+    user, port = (parameters.get(name) for name in ("user", "port"))
+    place = f"{f'{user}@' if user else ''}{parameters.get('host', '')}{f':{port}' if port else ''}"
+    return f"postgresql://{place}/{parameters.get('dbname', '')}{f'?schema={schema}' if schema != 'wakeful' else ''}"

@@ -1,0 +1,55 @@
+from contextlib import suppress
+from datetime import timedelta
+
+from temporalio.client import Client, WorkflowFailureError
+from temporalio.common import WorkflowIDReusePolicy
+from temporalio.envconfig import ClientConfig
+from temporalio.exceptions import WorkflowAlreadyStartedError
+from temporalio.service import RPCError, RPCStatusCode
+
+from wakeful.engine.fleet_executor import FleetUnavailable
+from wakeful.errors import WakefulError, quoted
+from wakeful.temporal.workflow import MARGIN, WORKFLOW, task_queue
+
+
+async def connect(address: str) -> Client:
+    """The namespace, TLS and the API key are the SDK's own to find, in TEMPORAL_ variables or its config file."""
+    try:
+        options = ClientConfig.load_client_connect_config()
+        options["target_host"] = address
+        return await Client.connect(**options)
+    except (RuntimeError, ValueError, OSError) as error:
+        raise WakefulError(
+            f"Temporal cannot be reached at {quoted(address)} ({str(error)[:300]}). Check that it is up, and HOST:PORT."
+        ) from None
+
+
+class TemporalFleet:
+    def __init__(self, client: Client) -> None:
+        self._client = client
+
+    async def see_through(self, run_id: str, queue: str, limit: timedelta) -> str:
+        try:
+            with suppress(WorkflowAlreadyStartedError):
+                await self._client.start_workflow(
+                    WORKFLOW,
+                    args=[run_id, limit.total_seconds()],
+                    id=run_id,
+                    task_queue=task_queue(queue),
+                    id_reuse_policy=WorkflowIDReusePolicy.REJECT_DUPLICATE,
+                    execution_timeout=3 * limit + 2 * MARGIN,
+                )
+            await self._client.get_workflow_handle(run_id).result()
+        except WorkflowFailureError as error:
+            cause = getattr(error.cause, "cause", None) or error.cause
+            return f"its workflow ended before a worker had begun it ({cause})"
+        except RPCError as error:
+            raise FleetUnavailable(error.message) from None
+        return "its worker could not take it. Check that the workers have the same store as this engine."
+
+    async def cancel(self, run_id: str) -> None:
+        try:
+            await self._client.get_workflow_handle(run_id).cancel()
+        except RPCError as error:
+            if error.status != RPCStatusCode.NOT_FOUND:
+                raise FleetUnavailable(error.message) from None

@@ -1,0 +1,54 @@
+"""A real PostgreSQL server on loopback, in a scratch folder."""
+
+import os
+import shutil
+import socket
+import subprocess
+import tempfile
+from itertools import count
+from pathlib import Path
+
+# Debian keeps these off the path.
+PATH = os.pathsep.join([os.environ["PATH"], *map(str, sorted(Path("/usr/lib/postgresql").glob("*/bin"), reverse=True))])
+INITDB = shutil.which("initdb", path=PATH)
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]
+
+
+class Postgres:
+    def __init__(self):
+        self._folder, self.port, self._schemas = Path(tempfile.mkdtemp(prefix="wakeful-pg-")), free_port(), count()
+        # It refuses to run as root.
+        self.user = "nobody" if os.geteuid() == 0 else None
+        if self.user:
+            shutil.chown(self._folder, self.user)
+
+    def __enter__(self):
+        self._run("initdb", "--no-sync", "--auth=trust", "--username=tester", "--encoding=UTF8", "--locale=C")
+        self.start()
+        return self
+
+    def __exit__(self, *error):
+        self._run("pg_ctl", "stop", "--mode=immediate", check=False)
+        shutil.rmtree(self._folder)
+
+    def start(self):
+        options = f"-p {self.port} -c listen_addresses=127.0.0.1 -c unix_socket_directories=''"
+        self._run("pg_ctl", "start", "--wait", "--log", self._folder / "log", "-o", options)
+
+    def crash(self):
+        self._run("pg_ctl", "stop", "--mode=immediate")
+
+    @property
+    def log(self):
+        return (self._folder / "log").read_text()
+
+    def new_store(self):
+        return f"postgresql://tester@127.0.0.1:{self.port}/postgres?schema=store_{next(self._schemas)}"
+
+    def _run(self, program, *arguments, check=True):
+        command = [Path(INITDB).resolve().with_name(program), "-D", self._folder / "data", *arguments]
+        subprocess.run(command, user=self.user, cwd="/", env={"LC_ALL": "C"}, capture_output=True, check=check)
