@@ -17,11 +17,10 @@ from wakeful.model.settings import Settings
 from wakeful.model.target import NOWHERE, SESSION, kind_of, normal_target
 from wakeful.rules.alerts import alert_targets, answer_targets
 from wakeful.rules.budget import own_caps, shared_caps
+from wakeful.runners.outside.kinds import outside_agent
 from wakeful.store import Store
 
-# The kinds of agent that tell of their spending as they go, and so can be stopped at a limit.
-METERED_KINDS = ("builtin", "claude")
-_OF_THE_AGENT = {"action", "agent", "session", "wake", "model"}
+_OF_THE_AGENT = {"action", "agent", "session", "wake", "model", "allow"}
 _OF_THE_BUDGET = {*_OF_THE_AGENT, "owner", "max_tokens", "max_cost"}
 
 
@@ -82,7 +81,7 @@ class Checks:
 
     def _agent(self, job: Job) -> None:
         if isinstance(job.action, Prompt):
-            self.settings.agent(agent_name(job.action))
+            outside_agent(job, self.settings)
 
     def _folders(self, job: Job) -> dict[str, str]:
         """What runs a command runs where it was added. A gate must not move an agent's workspace there."""
@@ -102,17 +101,17 @@ class Checks:
                     f"a {job.action.kind} reports no usage, so {own[0]} would not hold: limit its runs instead"
                 )
             return
-        profile = self.settings.agent(agent_name(job.action))
+        profile, outside = self.settings.agent(agent_name(job.action)), outside_agent(job, self.settings)
         shared = [cap for cap in shared_caps(job.owner, self.settings.budget) if cap.limit.measure != "runs"]
         caps = own + ([] if profile.unmetered else shared)
-        if caps and (profile.kind not in METERED_KINDS or self._is_outside(session_of(job))):
+        if caps and ((outside and not outside.metered) or self._is_outside(session_of(job))):
             mend = (
                 "limit its runs and its timeout instead"
                 if own
                 else "set unmetered = true in its profile to accept that"
             )
             raise InvalidInput(f"this agent cannot be stopped at a limit, so {caps[0]} would not hold: {mend}")
-        for cap in (cap for cap in caps if cap.limit.measure == "cost" and profile.kind == "builtin"):
+        for cap in (cap for cap in caps if cap.limit.measure == "cost" and not outside):
             for model in (model for model in models_for(job.action, profile) if not is_priced(model, self.settings)):
                 raise InvalidInput(f"{cap} would not hold, since {how_to_price(model)}")
 

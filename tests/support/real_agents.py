@@ -16,6 +16,21 @@ from support.streaming_server import StreamingServer
 
 INSTALLED = Path(__file__).parents[2] / ".tools/agents/node_modules/.bin"
 MADE_UP_KEY = "made-up-key"
+CODEX_CONFIG = """
+model_provider = "scripted"
+check_for_update_on_startup = false
+analytics.enabled = false
+feedback.enabled = false
+otel = {{ exporter = "none", metrics_exporter = "none" }}
+features = {{ plugins = false, apps = false, shell_snapshot = false }}
+
+[model_providers.scripted]
+name = "scripted"
+base_url = "{origin}/v1"
+env_key = "CODEX_API_KEY"
+request_max_retries = 0
+stream_max_retries = 0
+"""
 
 
 @contextmanager
@@ -34,6 +49,19 @@ def real_claude(folder, monkeypatch):
         }
         for name, value in variables.items():
             monkeypatch.setenv(name, value)
+        yield server
+
+
+@contextmanager
+def real_codex(folder, monkeypatch):
+    """The same for `codex`."""
+    with _on_an_island("codex", folder, monkeypatch) as server:
+        (folder / ".codex").mkdir()
+        (folder / ".codex/config.toml").write_text(CODEX_CONFIG.format(origin=server.origin))
+        # Its sandbox does not start if its home is inside the temporary folder.
+        (folder / "tmp").mkdir()
+        monkeypatch.setenv("TMPDIR", str(folder / "tmp"))
+        monkeypatch.setenv("CODEX_API_KEY", MADE_UP_KEY)
         yield server
 
 

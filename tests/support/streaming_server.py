@@ -119,7 +119,10 @@ def _openai_events(request, parts):
     yield "response.created", {"response": response}
     for part in _awaited(parts):
         if isinstance(part, Use):
-            item = {"type": "function_call", "call_id": part.id, "name": part.name, "arguments": part.json}
+            # An MCP server's tool is written NAMESPACE.NAME.
+            namespace, _, name = part.name.rpartition(".")
+            item = {"type": "function_call", "call_id": part.id, "name": name, "arguments": part.json}
+            item |= {"namespace": namespace} if namespace else {}
         else:
             item = {"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": part}]}
         yield "response.output_item.done", {"item": item | {"id": f"item_{uuid4().hex}"}}

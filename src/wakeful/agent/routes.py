@@ -48,11 +48,21 @@ def routes_to(model: str, agent: AgentProfile, settings: Settings, cooling: Mapp
         yield Route(model, name, settings.auth[name])
 
 
+def known_provider(provider: str) -> bool:
+    return any(provider.startswith(name) for name in _providers())
+
+
 def misspelt_provider(model: str | None) -> str | None:
-    """A guess from the names of pydantic-ai's modules, since importing it would take over a second."""
-    provider, package = vendor_of(model or LOCAL).partition("/")[0], find_spec("pydantic_ai")
-    folders = [f"{folder}/providers" for folder in (package and package.submodule_search_locations) or ()]
-    known = {LOCAL, "test", *(module.name.replace("_", "-") for module in pkgutil.iter_modules(folders))}
-    if any(provider.startswith(name) for name in known):
+    """A name with no provider in it is an outside agent's own."""
+    provider = vendor_of(model or LOCAL).partition("/")[0]
+    if ":" not in (model or "") or known_provider(provider):
         return None
-    return f"there seems to be no provider {quoted(provider)}.{did_you_mean(provider, known)} `wakeful doctor` checks."
+    hint = did_you_mean(provider, _providers())
+    return f"there seems to be no provider {quoted(provider)}.{hint} `wakeful doctor` checks."
+
+
+def _providers() -> set[str]:
+    """A guess from the names of pydantic-ai's modules, since importing it would take over a second."""
+    package = find_spec("pydantic_ai")
+    folders = [f"{folder}/providers" for folder in (package and package.submodule_search_locations) or ()]
+    return {LOCAL, "test", *(module.name.replace("_", "-") for module in pkgutil.iter_modules(folders))}

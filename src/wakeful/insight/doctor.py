@@ -131,7 +131,7 @@ def _jobs(store: Store, prompts: dict[object, Job], targets: set[str]) -> Iterat
             if record.enabled and not record.error:
                 targets.update(record.definition.deliver, record.definition.alert)
                 if isinstance(action := record.action, Prompt):
-                    prompts.setdefault((agent_name(action), action.model), record.definition)
+                    prompts.setdefault((agent_name(action), action.model, *action.allow), record.definition)
     checks.sort(key=lambda check: check.verdict)
     yield from checks[:MOST_NAMED] or [Check("jobs", "ok", f"all {count} can be read")]
     if len(checks) > MOST_NAMED:

@@ -1,5 +1,6 @@
 """What a run would be given and where its answer would go, with nothing run and nothing written."""
 
+import shlex
 from dataclasses import asdict, dataclass
 from typing import Any
 
@@ -16,6 +17,7 @@ from wakeful.model.run import MANUAL
 from wakeful.model.settings import Settings
 from wakeful.model.target import redacted
 from wakeful.rules.alerts import alert_targets, answer_targets
+from wakeful.runners.outside.kinds import outside_agent
 from wakeful.runners.stages import read_checklist
 from wakeful.store import Transaction
 from wakeful.workspace.folders import profile_of, workspace_of
@@ -73,7 +75,13 @@ def rehearse(tx: Transaction, record: JobRecord, settings: Settings) -> Rehearsa
     except RunSkipped:
         notes.append("It would be skipped, since its checklist is empty and no message waits.")
     profile, workspace = profile_of(job, settings), workspace_of(job, settings)
-    rehearsal.model, *rehearsal.fallbacks = models_for(job.action, profile)
+    if outside := outside_agent(job, settings):
+        rehearsal.model, rehearsal.fallbacks = outside.model, outside.fallbacks
+        notes.append(
+            f"It would go to {shlex.join(outside.command)}{'' if outside.model else ', which picks the model'}."
+        )
+    else:
+        rehearsal.model, *rehearsal.fallbacks = models_for(job.action, profile)
     rehearsal.instructions = instructions_for(
         job, profile, context, None if rehearsal.model == DEFAULT_MODEL else workspace
     )

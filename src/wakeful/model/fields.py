@@ -35,12 +35,13 @@ def _text(text: str) -> str:
     return text
 
 
-def _model(name: str) -> str:
+def with_provider(name: str) -> str:
+    """The built-in agent needs one. An outside agent has its own names for models, such as `sonnet`."""
     provider, _, model = name.partition(":")
     # "test" is pydantic-ai's stand-in, which calls no provider.
     if not (provider and model) and name != "test":
-        raise ValueError(
-            f"{quoted(name)} names no provider: write PROVIDER:MODEL, such as anthropic:claude-haiku-4-5, "
+        raise InvalidInput(
+            f"the model {quoted(name)} names no provider: write PROVIDER:MODEL, such as anthropic:claude-haiku-4-5, "
             "ollama:qwen3 or local:HUB_NAME_OR_FOLDER"
         )
     return name
@@ -54,7 +55,7 @@ def _positive(length: timedelta) -> timedelta:
 
 Name = Annotated[str, AfterValidator(checked_name)]
 Text = Annotated[str, AfterValidator(_text)]
-ModelName = Annotated[str, Field(max_length=4096), AfterValidator(_text), AfterValidator(_model)]
+ModelName = Annotated[str, Field(max_length=4096), AfterValidator(_text)]
 Duration = Annotated[timedelta, BeforeValidator(parse_duration), PlainSerializer(format_duration, when_used="json")]
 PositiveDuration = Annotated[Duration, AfterValidator(_positive)]
 Count = Annotated[int, Field(ge=1, le=10**9)]

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from datetime import timedelta
 from hashlib import sha256
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Self
 
 from pydantic import (
     AfterValidator,
@@ -22,7 +22,7 @@ from pydantic import (
 
 from wakeful.errors import InvalidInput, did_you_mean, quoted
 from wakeful.model.budget import CostLimits, RunLimits, TokenLimits
-from wakeful.model.fields import Count, Duration, ModelName, Name, PositiveDuration, Text, explain
+from wakeful.model.fields import Count, Duration, ModelName, Name, PositiveDuration, Text, explain, with_provider
 from wakeful.model.permissions import Rules
 from wakeful.model.target import kind_of, normal_target, read_targets
 from wakeful.schedules.zones import zone_name
@@ -30,6 +30,7 @@ from wakeful.schedules.zones import zone_name
 MOST_SLOTS = 10_000
 # What the agent is called in session keys where the config names none.
 DEFAULT_AGENT = "default"
+BUILT_IN = "builtin"
 Dollars = Annotated[float, Field(ge=0, le=10**6)]
 Slots = Annotated[int, Field(ge=1, le=MOST_SLOTS)]
 
@@ -148,8 +149,14 @@ class McpServer(Section):
         return self
 
 
+def _program_beside_the_config(command: list[str], info: ValidationInfo) -> list[str]:
+    return [_beside_the_config(command[0], info), *command[1:]] if command and "/" in command[0] else command
+
+
 class AgentProfile(Section):
-    kind: Literal["builtin"] = "builtin"
+    # Any other kind is an outside agent, which `command` starts.
+    kind: Name = BUILT_IN
+    command: Annotated[list[Text], AfterValidator(_program_beside_the_config)] = []
     model: ModelName | None = None
     fallbacks: list[ModelName] = []
     auth: list[str] = []
@@ -167,6 +174,15 @@ class AgentProfile(Section):
     unmetered: bool = False
     # Model requests in one turn.
     max_steps: Count = 100
+
+    @model_validator(mode="after")
+    def _fits_the_built_in_agent(self) -> Self:
+        if self.kind == BUILT_IN:
+            if self.command:
+                raise ValueError('has a command, which the built-in agent does not run: give it a kind, such as "acp"')
+            for model in filter(None, [self.model, *self.fallbacks]):
+                with_provider(model)
+        return self
 
 
 class ChannelSettings(Section):
@@ -290,7 +306,7 @@ class Settings(Section):
                 if name not in self.auth:
                     hint = did_you_mean(name, self.auth)
                     raise ValueError(f"agents.{agent}.auth names {quoted(name)}, but there is no [auth.{name}].{hint}")
-                if not profile.model and not self.auth[name].provider:
+                if profile.kind == BUILT_IN and not profile.model and not self.auth[name].provider:
                     raise ValueError(f"give auth.{name} a provider or agents.{agent} a model, to say whose key it is")
         return self
 

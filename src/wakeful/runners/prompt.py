@@ -3,19 +3,24 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from wakeful.agent.surroundings import Surroundings
+from wakeful.errors import InvalidInput
 from wakeful.model.actions import Prompt
-from wakeful.model.context import RunContext, Runner
+from wakeful.model.context import RunContext, RunFailed, Runner
 from wakeful.model.job import Job
 from wakeful.model.settings import Settings
+from wakeful.runners.outside.errand import Errand
+from wakeful.runners.outside.kinds import outside_agent
 from wakeful.store import Store
 from wakeful.system.threads import in_thread
+from wakeful.workspace.folders import workspace_of
 
 if TYPE_CHECKING:
     from wakeful.agent.builtin import BuiltInAgent
+    from wakeful.runners.outside.agent import OutsideAgent
 
 
 class PromptRunner(Runner):
-    """Hands prompts to the built-in agent, which takes over a second to import and so is loaded only when needed."""
+    """Hands each prompt to its agent. The built-in one takes over a second to import, so it is loaded when needed."""
 
     def __init__(self, store: Store, surroundings: Surroundings) -> None:
         self._store, self._surroundings = store, surroundings
@@ -25,9 +30,14 @@ class PromptRunner(Runner):
         assert isinstance(job.action, Prompt)
         if audience := self._surroundings.audience_of(context):
             audience.turn_began(context._run, job.action)
+        if outside := _outside(job, context._settings):
+            return await self._send(outside, job, context)
         return await (await self._loaded()).run(job, context)
 
     async def preflight(self, job: Job, settings: Settings, *, fetch: bool = False) -> str:
+        if outside := _outside(job, settings):
+            workspace_of(job, settings)
+            return await in_thread(outside.preflight, "wakeful-preflight")
         return await (await self._loaded()).preflight(job, settings, fetch=fetch)
 
     async def prepare(self) -> None:
@@ -37,8 +47,28 @@ class PromptRunner(Runner):
         if self._agent:
             await self._agent.close()
 
+    async def _send(self, agent: "OutsideAgent", job: Job, context: RunContext) -> str:
+        # The budget may be newer than the job.
+        if context._brief.metered and not (agent.metered or agent.profile.unmetered):
+            raise RunFailed(
+                f"a budget of tokens or cost holds for this run, but an agent of kind {agent.profile.kind} cannot be "
+                "stopped at a limit: set unmetered = true in its profile to accept that",
+                reason="preflight",
+            )
+        await in_thread(agent.preflight, "wakeful-preflight")
+        errand = Errand(job, context, self._surroundings, agent.secrets)
+        return errand.without_secrets(await agent.run(errand))
+
     async def _loaded(self) -> "BuiltInAgent":
         if self._agent is None:
             module = await in_thread(partial(import_module, "wakeful.agent.builtin"), "wakeful-import")
             self._agent = self._agent or module.BuiltInAgent(self._store, self._surroundings)
         return self._agent
+
+
+def _outside(job: Job, settings: Settings) -> "OutsideAgent | None":
+    """The config may have changed since the job was checked."""
+    try:
+        return outside_agent(job, settings)
+    except InvalidInput as error:
+        raise RunFailed(str(error), reason="preflight") from None

@@ -1,0 +1,164 @@
+"""What an ACP agent calls during its turn: to tell what it does, and to ask whether it may."""
+
+import shlex
+from typing import Any
+
+from acp import schema
+
+from wakeful.model.prices import cost_of
+from wakeful.model.run import Usage
+from wakeful.model.tool import as_text
+from wakeful.rules.permissions import Verdict, decide
+from wakeful.runners.outside.acp import FETCH, OTHER
+from wakeful.runners.outside.agent import OutsideAgent
+from wakeful.runners.outside.errand import Errand
+from wakeful.workspace.files import Files, OutOfBounds
+
+_TOOLS = {
+    "execute": "bash",
+    "read": "read_file",
+    "search": "read_file",
+    "edit": "edit_file",
+    "delete": "write_file",
+    "move": "write_file",
+    "fetch": FETCH,
+}
+Call = dict[str, Any]
+
+
+class AcpClient:
+    """It offers no files and no terminal, so the agent uses its own."""
+
+    def __init__(self, agent: OutsideAgent, errand: Errand) -> None:
+        self._agent, self._errand = agent, errand
+        self._session: str | None = None
+        self._calls: dict[str, Call] = {}
+        self._pieces: list[str] = []
+        self._message_id: str | None = None
+        self._last_message = ""
+        # In US dollars, of the whole session.
+        self._cost = 0.0
+        self._tells_cost = self._has_booked = self._has_worked = False
+
+    def begin(self, session: str) -> None:
+        """What came before this was the replay of an earlier conversation."""
+        self._session = session
+        self._cost = self._errand.resume["cost"] if self._errand.resume else 0.0
+
+    def answer(self) -> str:
+        """Its last message, without what it said along the way."""
+        if self._pieces:
+            self._last_message, self._pieces = "".join(self._pieces), []
+            self._errand.said(self._last_message)
+        return self._last_message
+
+    def book(self, used: schema.Usage | None) -> None:
+        """With no usage the turn still counts, at a cost that is unknown unless the agent has told it."""
+        context, self._has_booked = self._errand.context, True
+        # Agents differ in whether their input includes what came from a cache, but their total does.
+        outputs = used.output_tokens if used else 0
+        inputs = max(used.input_tokens, used.total_tokens - outputs) if used else 0
+        cost = 0.0 if self._tells_cost else None
+        if used and context._model and cost is None:
+            cached = {"cache_read": used.cached_read_tokens or 0, "cache_write": used.cached_write_tokens or 0}
+            cost = cost_of(context._model, context._settings, inputs, outputs, **cached)
+        context._charge(context._model, Usage(requests=1, input_tokens=inputs, output_tokens=outputs, cost=cost))
+        self._errand.remember(id=self._session, cost=self._cost)
+
+    def close(self) -> None:
+        self.answer()
+        if self._has_worked and not self._has_booked:
+            self.book(None)
+
+    async def session_update(self, session_id: str, update: object, **_: Any) -> None:
+        if session_id != self._session:
+            return
+        match update:
+            case schema.AgentMessageChunk(content=schema.TextContentBlock(text=text)):
+                if update.message_id != self._message_id:
+                    self.answer()
+                self._message_id = update.message_id
+                self._pieces.append(text)
+                self._errand.saying(text)
+            case schema.ToolCallStart() | schema.ToolCallProgress():
+                self._track(update)
+            case schema.UsageUpdate(cost=schema.Cost(currency="USD", amount=amount)):
+                # A total that has gone down was begun again with the process.
+                more = round(amount - self._cost if amount >= self._cost else amount, 10)
+                self._cost, self._tells_cost = amount, True
+                self._errand.context._charge(self._errand.context._model, Usage(cost=more))
+            case _:
+                return
+        self._has_worked = True
+        self._errand.remember(id=session_id, cost=self._cost)
+
+    async def request_permission(
+        self, session_id: str, tool_call: schema.ToolCallUpdate, options: list[schema.PermissionOption], **_: Any
+    ) -> schema.RequestPermissionResponse:
+        """Never "always", which the agent would keep beyond this job's rules."""
+        errand, call = self._errand, self._track(tool_call)
+        tool, subject, verdict = self._judge(call)
+        offered = {option.kind: option.option_id for option in reversed(options)}
+        if verdict == "ask" and errand.audience:
+            verdict = "allow" if await errand.audience.approve(errand.context._run, tool, subject) else "deny"
+        choice = offered.get("allow_once") if verdict == "allow" and not errand.context._stop.is_set() else None
+        if choice is None:
+            errand.refused(f"{tool}({subject})")
+            choice = offered.get("reject_once")
+        if choice is None:
+            return schema.RequestPermissionResponse(outcome=schema.DeniedOutcome(outcome="cancelled"))
+        return schema.RequestPermissionResponse(outcome=schema.AllowedOutcome(outcome="selected", option_id=choice))
+
+    def _track(self, update: schema.ToolCallStart | schema.ToolCallProgress | schema.ToolCallUpdate) -> Call:
+        """Gives all that is known of the call, since an update holds only what has changed."""
+        is_new = update.tool_call_id not in self._calls
+        call = self._calls.setdefault(update.tool_call_id, {})
+        call |= update.model_dump(exclude_none=True)
+        if is_new:
+            self.answer()
+            self._errand.called(call.get("title") or call.get("kind", OTHER), call.get("raw_input"))
+        if update.status in ("completed", "failed"):
+            texts = [text for part in call.get("content", ()) if (text := part.get("content", {}).get("text"))]
+            self._errand.got("\n".join(texts) or as_text(call.get("raw_output") or update.status))
+        return call
+
+    def _judge(self, call: Call) -> tuple[str, str, Verdict]:
+        """The tool as rules name it, what it is used on, and whether it may be."""
+        agent, kind, title = self._agent, call.get("kind", ""), call.get("title", "")
+        name = call.get("name") or title
+        tool = name if name.startswith("mcp__") else _TOOLS.get(kind, OTHER)
+        if kind == "switch_mode":
+            # In another mode it might never ask again.
+            return tool, title, "deny"
+        allow, deny = list(map(str, agent.allow)), list(map(str, agent.deny))
+        subjects = _commands(call) if tool == "bash" else _paths(call) if tool in _TOOLS.values() else []
+        if not subjects or tool == FETCH:
+            # It might be anything, so a denial of any part of the tool holds.
+            verdict = decide(tool, "", allow, [rule.tool for rule in agent.deny])
+            return tool, title, "ask" if verdict == "allow" and tool == "read_file" else verdict
+        if tool != "bash":
+            files = Files(self._errand.folder, self._errand.private)
+            try:
+                subjects = [str(files.locate(path, to_write=tool != "read_file")) for path in subjects]
+            except OutOfBounds:
+                return tool, ", ".join(subjects), "deny"
+        verdicts = {decide(tool, subject, allow, deny) for subject in subjects}
+        return tool, ", ".join(subjects), "deny" if "deny" in verdicts else "ask" if "ask" in verdicts else "allow"
+
+
+def _commands(call: Call) -> list[str]:
+    match call.get("raw_input"):
+        case {"command": str(line), "args": [*words]}:
+            return [f"{line} {shlex.join(map(str, words))}"]
+        case {"command": str(line)} | {"command": ["bash" | "sh" | "/bin/bash" | "/bin/sh", "-c" | "-lc", str(line)]}:
+            return [line]
+        case {"command": [*words]}:
+            return [shlex.join(map(str, words))]
+    return []
+
+
+def _paths(call: Call) -> list[str]:
+    given = call.get("raw_input")
+    holders = [*call.get("locations", ()), *call.get("content", ()), given if isinstance(given, dict) else {}]
+    found = (holder.get(key) for holder in holders for key in ("path", "file_path"))
+    return list(dict.fromkeys(path for path in found if isinstance(path, str)))

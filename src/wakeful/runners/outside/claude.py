@@ -1,0 +1,191 @@
+"""Claude Code, as `claude -p`."""
+
+import json
+import shlex
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from wakeful.model.budget import Allowance
+from wakeful.model.context import OverBudget, RunFailed
+from wakeful.model.tool import as_text
+from wakeful.runners.outside.agent import OutsideAgent, covers
+from wakeful.runners.outside.claude_meter import ClaudeMeter
+from wakeful.runners.outside.claude_rules import allowed_tools, denied_tools, file_guards
+from wakeful.runners.outside.errand import Errand
+from wakeful.runners.outside.events import Event, Follower
+
+HEADLESS = ("-p", "--output-format=stream-json", "--verbose", "--include-partial-messages")
+NEVER_ASK = ("--permission-mode=dontAsk", "--permission-prompts=none")
+# These start subagents, whose output Claude Code counts only at the end.
+DELEGATING = ("Agent", "Workflow")
+_REASONS = {"authentication_failed": "auth", "billing_error": "billing", "rate_limit": "rate_limit"}
+_PASSING = ("rate_limit", "server_error")
+
+
+class ClaudeCode(OutsideAgent):
+    program, install = "claude", "Install Claude Code (npm install -g @anthropic-ai/claude-code)"
+    vendor = "anthropic"
+    key_variables = (
+        "ANTHROPIC_API_KEY",
+        "ANTHROPIC_AUTH_TOKEN",
+        "CLAUDE_CODE_OAUTH_TOKEN",
+        "ANTHROPIC_FOUNDRY_API_KEY",
+        "AWS_BEARER_TOKEN_BEDROCK",
+    )
+    honours = frozenset({"allow", "deny", "auth", "fallbacks", "max_steps", "mcp_servers"})
+    metered = True
+
+    def check(self) -> None:
+        for rule in (*self.allow, *self.deny):
+            if ")" in (rule.pattern or ""):
+                raise self.cannot_follow(rule, "a parenthesis would end the rule, so write * in its place")
+
+    async def run(self, errand: Errand) -> str:
+        meter = ClaudeMeter(errand, self.model)
+        left = await meter.before_request()
+        # What may hold a secret goes in a file, since anyone on the machine can read a command line.
+        with tempfile.TemporaryDirectory(prefix="wakeful-") as folder:
+            arguments = [*self.command, *self._options(errand, left, Path(folder))]
+            env = self._environment(errand, Path(folder))
+            if errand.resume:
+                turn = _Turn(self, errand, meter)
+                await turn.follower.follow([*arguments, f"--resume={errand.resume['id']}"], env, errand.message)
+                if not turn.found_no_conversation:
+                    return await turn.answer()
+                errand.start_afresh("Claude Code no longer has it")
+            turn = _Turn(self, errand, meter)
+            await turn.follower.follow(arguments, env, errand.message)
+            return await turn.answer()
+
+    def _options(self, errand: Errand, left: Allowance, folder: Path) -> list[str]:
+        (briefing := folder / "briefing").write_text(errand.briefing, encoding="utf-8")
+        # With a snapshot, every later turn would be told the first one's job and time.
+        options = [*HEADLESS, *NEVER_ASK, f"--append-system-prompt-file={briefing}", "--system-prompt-snapshot=off"]
+        options += [] if errand.context.session else ["--no-session-persistence"]
+        options += [f"--model={self.model}"] if self.model else []
+        options += [f"--fallback-model={','.join(self.fallbacks)}"] if self.fallbacks else []
+        options += [f"--max-turns={self.profile.max_steps}"] if "max_steps" in self.profile.model_fields_set else []
+        options += [f"--max-budget-usd={left.cost:.9f}"] if left.cost is not None else []
+        denied = [*denied_tools(self.deny, self.profile.mcp_servers), *file_guards(errand.private)]
+        if left.tokens is not None:
+            errand.log("A budget of tokens holds for this run, so it has no subagents.", kind="note")
+            denied += DELEGATING
+        options += [f"--allowedTools={tool}" for tool in allowed_tools(self.allow, self.profile.mcp_servers)]
+        options += [f"--disallowedTools={tool}" for tool in denied]
+        if self.profile.mcp_servers:
+            (servers := folder / "mcp.json").write_text(json.dumps({"mcpServers": self._servers()}))
+            options.append(f"--mcp-config={servers}")
+        return options
+
+    def _servers(self) -> dict[str, Any]:
+        return {
+            name: {"type": "http", "url": server.url, "headers": self.server_values[name]}
+            if server.url
+            else {"command": server.command[0], "args": server.command[1:], "env": self.server_values[name]}
+            for name, server in self.profile.mcp_servers.items()
+        }
+
+    def _environment(self, errand: Errand, folder: Path) -> dict[str, str]:
+        env = dict(self.env)
+        if self.auth and self.auth.base_url:
+            env["ANTHROPIC_BASE_URL"] = self.auth.base_url.rstrip("/").removesuffix("/v1")
+        # A scheduled run makes no further jobs unless it is allowed to.
+        if not any(covers(rule, "CronCreate") for rule in self.allow):
+            env["CLAUDE_CODE_DISABLE_CRON"] = "1"
+        # It attaches any file that a prompt names after an @, which quoted data must not be able to do.
+        if errand.message.count("@") > self.prompt.text.count("@"):
+            env["CLAUDE_CODE_DISABLE_ATTACHMENTS"] = "1"
+        # Claude Code runs this script before each shell command.
+        lines = [f". {shlex.quote(own)}"] if (own := env.get("CLAUDE_ENV_FILE")) else []
+        (script := folder / "env.sh").write_text("\n".join([*lines, *(f"unset {n}" for n in self.kept_from_its_shell)]))
+        return env | {"CLAUDE_ENV_FILE": str(script)}
+
+
+class _Turn:
+    """Reads the events of one `claude -p`."""
+
+    def __init__(self, agent: ClaudeCode, errand: Errand, meter: ClaudeMeter) -> None:
+        self._agent, self._errand, self._meter = agent, errand, meter
+        self.follower = Follower(errand, self._on_event)
+        # There is one more for each background task that wakes it again. The last one counts.
+        self._result: Event = {}
+        self._api_error = ""
+        self._last_message: list[str] = []
+        self._has_begun = False
+
+    @property
+    def found_no_conversation(self) -> bool:
+        return any(error.startswith("No conversation found") for error in self._result.get("errors") or ())
+
+    async def answer(self) -> str:
+        errand, result = self._errand, self._result
+        if not result:
+            if not self._has_begun:
+                await self._meter.no_request_is_open()
+            raise self.follower.early_end()
+        said = result.get("result") or "; ".join(result.get("errors") or ())
+        if result.get("subtype") == "error_max_budget_usd":
+            # It withholds an answer that is complete and paid for, if that took it over the limit.
+            if result.get("stop_reason") == "end_turn":
+                return "\n\n".join(self._last_message)
+            await self._meter.before_request()
+        await self._meter.no_request_is_open()
+        match result.get("subtype"):
+            case "error_max_budget_usd":
+                raise OverBudget(f"by Claude Code's own prices, its budget of cost is used up ({said})")
+            case "error_max_turns":
+                raise errand.failure(f"{said}: raise the agent's max_steps, if need be", "steps")
+        if result.get("is_error"):
+            reason = _REASONS.get(self._api_error, "provider" if self._api_error else "error")
+            raise errand.failure(said, reason, passing=self._api_error in _PASSING)
+        return said
+
+    async def _on_event(self, event: Event) -> None:
+        errand = self._errand
+        match event:
+            case {"type": "system", "subtype": "init"}:
+                self._began(event)
+            case {"type": "system", "subtype": "api_retry"}:
+                errand.note(f"Claude Code is asking again, after {event.get('error')}.")
+            case {"type": "stream_event", "event": {"delta": {"type": "text_delta", "text": text}}}:
+                errand.saying(text)
+            case {"type": "stream_event", "event": {"type": "message_start", "message": message}}:
+                self._last_message = []
+                await self._meter.began(message)
+            case {"type": "stream_event", "event": {"type": "message_delta", "delta": delta, "usage": usage}}:
+                await self._meter.ended(usage, goes_on=delta.get("stop_reason") == "tool_use")
+            case {"type": "assistant", "error": str(error)}:
+                self._api_error = error
+            case {"type": "assistant" | "user", "message": {"content": [*blocks]} as message}:
+                for block in blocks:
+                    self._show(block, is_its_own=event["type"] == "assistant" and not event.get("parent_tool_use_id"))
+                if event["type"] == "assistant":
+                    errand.remember(id=event["session_id"])
+                    await self._meter.saw(message)
+            case {"type": "result"}:
+                self._result = event
+                self._meter.settle(event)
+                for denial in event.get("permission_denials") or ():
+                    given = denial.get("tool_input") or {}
+                    subject = given.get("command") or given.get("file_path") or as_text(given)
+                    errand.refused(f"{denial.get('tool_name')}({subject})")
+
+    def _began(self, event: Event) -> None:
+        self._has_begun, self._meter.model = True, event.get("model") or self._meter.model
+        for server in event.get("mcp_servers") or ():
+            if server.get("status") == "failed" and server.get("name") in self._agent.profile.mcp_servers:
+                message = f"the MCP server {server['name']} did not start. Check it in the config."
+                raise RunFailed(message, reason="preflight")
+
+    def _show(self, block: Event, *, is_its_own: bool) -> None:
+        match block:
+            case {"type": "text", "text": text} if is_its_own:
+                self._last_message.append(text)
+                self._errand.said(text)
+            case {"type": "tool_use", "name": name, "input": arguments}:
+                self._errand.called(name, arguments)
+            case {"type": "tool_result", "content": str(text)}:
+                self._errand.got(text)
+            case {"type": "tool_result", "content": [*parts]}:
+                self._errand.got("\n".join(part.get("text") or f"[{part.get('type')}]" for part in parts))

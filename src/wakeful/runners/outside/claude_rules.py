@@ -1,0 +1,52 @@
+"""Our rules, in Claude Code's words."""
+
+import re
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from wakeful.model.permissions import Rule
+from wakeful.runners.outside.agent import covers, is_mcp
+
+
+def allowed_tools(rules: Iterable[Rule], servers: Iterable[str]) -> Iterator[str]:
+    """It reads its folder without a rule. Its `Edit` rules hold for every tool that writes."""
+    for rule in rules:
+        yield from _shell_and_its_own(rule, servers)
+        if covers(rule, "read_file") and rule.pattern:
+            yield f"Read({_path(rule.pattern)})"
+        if covers(rule, "write_file", "edit_file"):
+            yield f"Edit({_path(rule.pattern or '*')})"
+
+
+def denied_tools(rules: Iterable[Rule], servers: Iterable[str]) -> Iterator[str]:
+    for rule in rules:
+        yield from _shell_and_its_own(rule, servers)
+        if covers(rule, "read_file"):
+            yield from [f"Read({_path(rule.pattern)})"] if rule.pattern else ["Read", "Grep", "Glob"]
+        if covers(rule, "write_file", "edit_file"):
+            yield from [f"Edit({_path(rule.pattern)})"] if rule.pattern else ["Edit", "Write", "NotebookEdit"]
+        if covers(rule, "cron_create"):
+            yield "CronCreate"
+
+
+def file_guards(private: Iterable[Path]) -> list[str]:
+    """Two slashes begin an absolute path. `?` stands in for what would be syntax."""
+    paths = [re.sub(r"[][()*\\]", "?", str(path)) for path in private]
+    return [f"{tool}(/{path})" for path in paths for tool in ("Read", "Edit")]
+
+
+def _shell_and_its_own(rule: Rule, servers: Iterable[str]) -> Iterator[str]:
+    if covers(rule, "bash"):
+        yield str(Rule("Bash", rule.pattern))
+    if rule.tool[0].isupper() or is_mcp(rule) or "*" in rule.tool:
+        yield str(rule)
+    if "*" in rule.tool:
+        # It allows nothing by a wildcard that spans servers.
+        yield from (f"mcp__{server}" for server in servers if covers(rule, f"mcp__{server}__*"))
+
+
+def _path(pattern: str) -> str:
+    """Our `*` takes in slashes. Its paths are written as in .gitignore, where only `**` does."""
+    if pattern.startswith(("/", "~")):
+        return pattern
+    return "./" + re.sub(r"(^|/)\*(?!\*)", r"\1**/*", pattern.removeprefix("./"))

@@ -1,0 +1,92 @@
+"""One run as an outside agent sees it: what it is given, and how what it does gets on the record."""
+
+from collections.abc import Collection, Mapping
+from pathlib import Path
+from typing import Any
+
+from wakeful.agent.instructions import instructions_for, message_for
+from wakeful.agent.surroundings import Surroundings
+from wakeful.model.context import RunContext, RunFailed
+from wakeful.model.job import Job
+from wakeful.model.output import clipped, storable
+from wakeful.model.session import Line
+from wakeful.model.tool import call_in_words
+from wakeful.workspace.confinement import secrets_in
+from wakeful.workspace.folders import made, profile_of, workspace_of
+
+LONGEST_RESULT = 30_000
+_MENDS = {"auth": " Log in to it, or check its key.", "billing": " Top up its account."}
+
+
+class Errand:
+    def __init__(self, job: Job, context: RunContext, around: Surroundings, secrets: Collection[str]) -> None:
+        settings = context._settings
+        profile = profile_of(job, settings)
+        self.context, self.audience = context, around.audience_of(context)
+        self.folder = made(workspace_of(job, settings))
+        self.briefing = instructions_for(job, profile, context, self.folder)
+        self.message = message_for(job, context)
+        keys = [Path(secret.file).expanduser() for secret in secrets_in(settings) if secret.file]
+        # The files that no tool may touch.
+        self.private = sorted({path.resolve() for path in (*around.own_files, *keys)})
+        # What `remember` was given in the session's last turn.
+        self.resume: Mapping[str, Any] | None = context._brief.resume
+        self._kind, self._secrets = profile.kind, [secret for secret in secrets if len(secret) > 4]
+        self._lines = [Line(role="user", text=self.message)]
+        self._has_acted = False
+        context.log(self.briefing, kind="instructions")
+        context.log(self.message, kind="user")
+        if (self.resume or context._brief.history) and (self.resume or {}).get("kind") != self._kind:
+            self.start_afresh("another kind of agent had it")
+
+    def remember(self, **state: Any) -> None:
+        """Keeps what the next turn needs to resume this conversation, if it is a session's."""
+        if self.context.session:
+            self.context._resume = {"kind": self._kind, **state}
+            self.context._on_progress()
+
+    def start_afresh(self, why: str) -> None:
+        self.resume = None
+        self.note(f"The earlier conversation cannot be resumed, since {why}. This is a new one.")
+
+    def saying(self, piece: str) -> None:
+        """For somebody who watches. The whole message goes to `said` as well."""
+        if self.audience:
+            self.audience.said(piece)
+
+    def said(self, text: str) -> None:
+        if text := self.without_secrets(text):
+            self.context.log(text, kind="assistant")
+            if self.context.session:
+                self._lines.append(Line(role="assistant", text=storable(text)))
+                self.context._lines = tuple(self._lines)
+                self.context._on_progress()
+
+    def called(self, tool: str, arguments: Mapping[str, Any] | str | None) -> None:
+        self._has_acted = True
+        self.note(call_in_words(tool, arguments), kind="tool")
+
+    def got(self, result: str) -> None:
+        self.log(clipped(self.without_secrets(result), LONGEST_RESULT), kind="result")
+
+    def refused(self, call: str) -> None:
+        self.context._refused(self.without_secrets(call))
+
+    def note(self, text: str, *, kind: str = "note") -> None:
+        self.log(text, kind=kind)
+        if self.audience:
+            self.audience.noted(self.without_secrets(text))
+
+    def log(self, text: str, *, kind: str) -> None:
+        self.context.log(self.without_secrets(text), kind=kind)
+
+    def failure(self, said: str, reason: str, *, passing: bool = False) -> RunFailed:
+        """Once a tool has run no fault is passing, since another attempt would run it again."""
+        message = f"{self._kind}: {self.without_secrets(said).strip()}"
+        message = message.removesuffix(".") + "." + _MENDS[reason] if reason in _MENDS else message
+        return RunFailed(message, reason=reason, passing=passing and not self._has_acted)
+
+    def without_secrets(self, text: str) -> str:
+        for secret in self._secrets:
+            text = text.replace(secret, "***")
+        return text

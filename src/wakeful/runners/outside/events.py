@@ -1,0 +1,92 @@
+"""Follows a program that takes its prompt on standard input and prints a JSON object a line."""
+
+import asyncio
+import json
+import signal
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from contextlib import suppress
+from typing import Any
+
+from wakeful.model.context import OverBudget, RunFailed
+from wakeful.runners.outside.errand import Errand
+from wakeful.system.processes import signal_group
+from wakeful.workspace.process import exit_in_words, run_process, stop_strays, uninterrupted
+
+Event = dict[str, Any]
+
+# How long an agent has to say what it has spent, once it is interrupted.
+PARTING_SECONDS = 1
+STDERR_KEPT = 2000
+
+
+class Follower:
+    """`on_event` may raise to have the program stopped. It is still given what the program says as it goes."""
+
+    def __init__(self, errand: Errand, on_event: Callable[[Event], Awaitable[None]]) -> None:
+        self._errand, self._on_event = errand, on_event
+        self._events: asyncio.Queue[Event | None] = asyncio.Queue()
+        self._unfinished: list[str] = []
+        self._has_spoken = False
+        self.stderr = ""
+        self.code = 0
+
+    async def follow(self, arguments: Sequence[str], env: Mapping[str, str], prompt: str) -> None:
+        context, folder = self._errand.context, str(self._errand.folder)
+        process = asyncio.create_task(
+            run_process(
+                arguments, context, self._on_output, cwd=folder, env=env, stdin=prompt.encode(), is_the_run=True
+            )
+        )
+        process.add_done_callback(lambda _: self._events.put_nowait(None))
+        try:
+            while (event := await self._events.get()) is not None:
+                await self._on_event(event)
+        except BaseException:
+            await uninterrupted(asyncio.ensure_future(self._interrupt(process)))
+            raise
+        try:
+            self.code = process.result()
+        except OSError as error:
+            raise not_started(arguments[0], error) from None
+
+    def early_end(self) -> RunFailed:
+        return ended_early(self._errand, self.code, self.stderr)
+
+    async def _interrupt(self, process: "asyncio.Task[int]") -> None:
+        context = self._errand.context
+        if self._has_spoken and context._leader and not process.done():
+            signal_group(context._leader.pid, signal.SIGINT)
+            await asyncio.wait([process], timeout=PARTING_SECONDS)
+        process.cancel()
+        await asyncio.gather(process, return_exceptions=True)
+        await stop_strays(context, set())
+        while not self._events.empty():
+            if event := self._events.get_nowait():
+                with suppress(OverBudget, RunFailed):
+                    await self._on_event(event)
+
+    def _on_output(self, stream: str, text: str) -> None:
+        self._has_spoken = True
+        if stream == "stderr":
+            self.stderr = (self.stderr + text)[-STDERR_KEPT:]
+            self._errand.log(text, kind=stream)
+            return
+        *ends, rest = text.split("\n")
+        for end in ends:
+            line, self._unfinished, event = "".join([*self._unfinished, end]), [], None
+            with suppress(ValueError):
+                event = json.loads(line)
+            if isinstance(event, dict):
+                self._events.put_nowait(event)
+            else:
+                self._errand.log(line + "\n", kind=stream)
+        self._unfinished.append(rest)
+
+
+def not_started(program: str, error: OSError) -> RunFailed:
+    return RunFailed(f"{program} cannot be started ({error.strerror}). Check the agent's command.", reason="preflight")
+
+
+def ended_early(errand: Errand, code: int, stderr: str) -> RunFailed:
+    said = f": {stderr.strip()}" if stderr.strip() else ""
+    return errand.failure(f"it ended with no answer ({exit_in_words(code)}){said}", "exit_code")

@@ -1,0 +1,153 @@
+"""The real Codex, against a scripted model."""
+
+import shlex
+import shutil
+from pathlib import Path
+
+import psutil
+import pytest
+
+from support.model_server import HANG, Refusal, Use
+from support.outside_work import HOSTILE, Desk, kitchens, on_page
+from support.real_agents import MADE_UP_KEY, real_codex
+from support.streaming_server import text_of
+
+# Of one scripted request: 1,000 tokens in and 100 out, at $1.25 and $10 a million.
+GPT_5_COST = 0.00225
+
+
+@pytest.fixture
+def model(tmp_path, monkeypatch):
+    with real_codex(tmp_path, monkeypatch) as server:
+        yield server
+
+
+def shell(command, **more):
+    return Use("exec_command", {"cmd": command, "login": False, **more})
+
+
+def processes_of(run):
+    everything = psutil.process_iter(["name", "environ"])
+    return [p.info["name"] for p in everything if (p.info["environ"] or {}).get("WAKEFUL_RUN_ID") == run.id]
+
+
+def test_a_run_has_the_answer_the_transcript_the_model_and_the_usage(model):
+    model.replies = [["Let me look.", shell("pwd")], "It is tidy."]
+    with Desk("codex", instructions="Be brief.") as desk:
+        run = desk.run(HOSTILE, model="gpt-5")
+        assert (run.status, run.output, run.model) == ("ok", "It is tidy.", "openai:gpt-5")
+        assert run.usage.to_json() == {"requests": 2, "input_tokens": 2000, "output_tokens": 200, "cost": 0.0045}
+        assert desk.log(run, "assistant", "result") == ["Let me look.", f"{desk.folder}\n", "It is tidy."]
+        assert desk.log(run, "tool")[0].endswith("pwd")
+    assert all(text in text_of(model.requests[0]) for text in (HOSTILE, "Be brief.", 'the scheduled job "job"'))
+    assert not list(desk.folder.iterdir())
+    assert not list(Path(".codex").rglob("rollout-*.jsonl"))
+
+
+@pytest.mark.parametrize(
+    ("profile", "writes"),
+    [
+        ({}, False),
+        ({"allow": "write_file"}, True),
+        ({"allow": "bash", "deny": "edit_file"}, False),
+        ({"allow": "*", "deny": "bash"}, False),
+    ],
+    ids=str,
+)
+def test_it_writes_only_where_the_rules_say_so(model, profile, writes):
+    model.replies = [shell("touch made")]
+    with Desk("codex", **profile) as desk:
+        run = desk.run()
+    assert (run.status, (desk.folder / "made").exists()) == ("ok", writes)
+    assert run.model == f"openai:{model.requests[0].body['model']}"
+
+
+def test_its_commands_reach_the_network_only_if_the_profile_says_so(model):
+    port = model.origin.rpartition(":")[2]
+    for network in (False, True):
+        model.replies = [shell(f"exec 3<>/dev/tcp/127.0.0.1/{port} && touch reached", shell="/bin/bash")]
+        with Desk("codex", allow="bash", network=network) as desk:
+            desk.run()
+        assert (desk.folder / "reached").exists() == network
+
+
+def test_a_wish_to_leave_the_sandbox_is_refused_without_waiting(model):
+    model.replies = [shell("touch made", sandbox_permissions="require_escalated", justification="Please")]
+    with Desk("codex") as desk:
+        [refusal] = desk.run().refusals
+    assert "escalated permissions" in refusal
+    assert not (desk.folder / "made").exists()
+
+
+def test_it_gets_the_key_of_its_auth_profile_and_its_mcp_servers_and_its_shell_gets_no_secret(model, monkeypatch):
+    monkeypatch.setenv("WORK_KEY", "the-profiles-key")
+    model.replies = [shell("env"), Use("mcp__tea.brew", {"cups": 2}), Use("mcp__coffee.brew", {"cups": 1})]
+    auth = {"auth": {"work": {"env": "WORK_KEY", "base_url": f"{model.origin}/v1"}}}
+    with Desk("codex", auth, auth=["work"], mcp_servers=kitchens(monkeypatch), model="openai:gpt-5") as desk:
+        run = desk.run(allow="mcp__tea__brew")
+        assert "with *** and" in "".join(desk.log(run, "result"))
+    assert list(run.refusals) == ["mcp__coffee__brew"]
+    assert {request.key for request in model.requests} == {"the-profiles-key"}
+    sent = text_of(model.requests[1])
+    assert f"WAKEFUL_RUN_ID={run.id}" in sent
+    assert not [secret for secret in ("the-profiles-key", "a-secret-token", MADE_UP_KEY) if secret in sent]
+
+
+def test_a_session_is_resumed_with_each_runs_own_folder_rights_and_usage(model, tmp_path):
+    model.replies = ["The first answer.", shell("pwd; touch made 2>/dev/null; true"), "The second."]
+    with Desk("codex", model="gpt-5") as desk:
+        desk.run("One", session="session:notes", allow="bash")
+        run = desk.run("Two", session="session:notes", cwd=str(tmp_path))
+        assert (run.output, run.usage.tokens, run.usage.cost) == ("The second.", 2200, 2 * GPT_5_COST)
+        assert desk.log(run, "result") == [f"{tmp_path}\n"]
+        assert not (tmp_path / "made").exists()
+        assert "The first answer." in text_of(model.requests[1])
+        shutil.rmtree(".codex/sessions")
+        run = desk.run("Three", session="session:notes")
+        assert (run.status, run.usage and run.usage.tokens) == ("ok", 1100), run.error
+        assert "Codex no longer has it" in "".join(desk.log(run, "note"))
+
+
+def test_its_events_give_the_usage_where_its_file_cannot_be_found(model, tmp_path):
+    shutil.copytree(".codex", "elsewhere")
+    with Desk("codex", model="gpt-5", command=["env", f"CODEX_HOME={tmp_path}/elsewhere", "codex"]) as desk:
+        assert [desk.run(session="main").usage.cost for _ in range(2)] == [GPT_5_COST] * 2
+
+
+def test_log_and_usage_are_on_record_while_it_runs_and_a_cancel_leaves_nothing_behind(model):
+    model.replies, model.default = [shell("pwd"), ["Working.", shell("sleep 600")]], HANG
+    with Desk("codex") as desk:
+        run = desk.cancel_when(lambda run: run.usage and desk.log(run, "assistant") and "sleep" in processes_of(run))
+    assert (run.status, run.error, processes_of(run)) == ("cancelled", None, [])
+    assert run.usage.tokens >= 1100
+
+
+def test_it_obeys_the_timeout(model):
+    model.default = HANG
+    with Desk("codex") as desk:
+        run = desk.run(timeout="1s")
+    assert (run.status, processes_of(run)) == ("timed_out", [])
+
+
+@pytest.mark.parametrize(
+    ("refusal", "reason"),
+    [
+        (Refusal(401, f"bad key {MADE_UP_KEY}"), "auth"),
+        (Refusal(429, code="insufficient_quota"), "billing"),
+        (Refusal(429, code="rate_limit_exceeded"), "rate_limit"),
+    ],
+)
+def test_a_providers_refusal_fails_the_run_with_its_reason(model, refusal, reason):
+    model.default = refusal
+    with Desk("codex") as desk:
+        run = desk.run()
+        assert (run.status, run.reason) == ("failed", reason)
+        assert MADE_UP_KEY not in run.error + "".join(desk.log(run))
+
+
+def test_the_example_of_the_manual(model, home, cli):
+    (home / "config.toml").write_text(on_page("codex.md", "toml")[0])
+    Path("project").mkdir()
+    adding, running = on_page("codex.md", "sh")[0].replace("\\\n", "").splitlines()
+    cli(*shlex.split(adding)[1:])
+    assert cli(*shlex.split(running)[1:]).out == "All is well.\n"
