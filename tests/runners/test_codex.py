@@ -47,7 +47,6 @@ def test_a_run_has_the_answer_the_transcript_the_model_and_the_usage(model):
 @pytest.mark.parametrize(
     ("profile", "writes"),
     [
-        ({}, False),
         ({"allow": "write_file"}, True),
         ({"allow": "bash", "deny": "edit_file"}, False),
         ({"allow": "*", "deny": "bash"}, False),

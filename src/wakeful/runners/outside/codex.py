@@ -16,7 +16,6 @@ from wakeful.runners.outside.events import Event, Follower
 from wakeful.system.threads import in_thread
 from wakeful.workspace.process import uninterrupted
 
-DELETE_SECONDS = 2
 _WRITING = ("write_file", "edit_file")
 # It gives a fault in words only. Each has its reason, and whether it may pass.
 _FAULTS = (
@@ -77,14 +76,15 @@ class Codex(OutsideAgent):
             turn.close()
             # With --ephemeral there would be nothing to delete, but no record of its spending either.
             if turn.thread and not errand.context.session:
-                await uninterrupted(in_thread(partial(self._delete, turn.thread), "wakeful-codex"))
+                delete = partial(self._delete, turn.thread, in_a_hurry=errand.context._stop.is_set())
+                await uninterrupted(in_thread(delete, "wakeful-codex"))
         return turn
 
-    def _delete(self, thread: str) -> None:
-        arguments, nothing = [*self.command, "delete", "--force", thread], subprocess.DEVNULL
+    def _delete(self, thread: str, *, in_a_hurry: bool) -> None:
+        arguments, seconds = [*self.command, "delete", "--force", thread], 2 if in_a_hurry else 30
         with suppress(subprocess.TimeoutExpired):
             subprocess.run(
-                arguments, env=self.env, stdin=nothing, capture_output=True, timeout=DELETE_SECONDS, check=False
+                arguments, env=self.env, stdin=subprocess.DEVNULL, capture_output=True, timeout=seconds, check=False
             )
 
     def _configured(self) -> tuple[dict[str, Any], dict[str, str]]:
