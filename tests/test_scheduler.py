@@ -155,7 +155,6 @@ def test_a_job_is_found_by_its_name_else_by_the_start_of_its_id(scheduler):
         (lambda: Job("j", HOURLY, Reminder("r"), "acme"), "give options by name"),
         (lambda: Prompt("é" * (128 * 1024 + 1)), "the limit is 256 KiB"),
         (lambda: Prompt(" "), "is empty"),
-        (lambda: Prompt("p", model="gpt"), "names no provider"),
         (lambda: Command("a\0b"), "not text"),
         (lambda: Call(lambda: 1), "cannot be imported"),
         (lambda: Call("m:f", args=[object()]), "only what JSON can hold"),

@@ -27,7 +27,7 @@ class Prompt:
     _: KW_ONLY
     agent: Annotated[Name | None, Field(title="NAME", description="The agent profile, from the config.")] = None
     model: Annotated[
-        ModelName | None, Field(title="MODEL", description="PROVIDER:MODEL, in place of the agent's own.")
+        ModelName | None, Field(title="MODEL", description="PROVIDER:MODEL, or an outside agent's own name for one.")
     ] = None
     session: Annotated[
         Text, Field(title="SESSION", description="The conversation: isolated, main, current or session:NAME.")
