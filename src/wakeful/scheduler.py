@@ -27,6 +27,7 @@ from wakeful.ledger.lookup import (
     lock_job,
     with_deliveries,
 )
+from wakeful.ledger.matching import Change, Matcher, Onlooker
 from wakeful.ledger.messages import MESSAGE_OPTIONS, leave, message
 from wakeful.model.context import CURRENT, Runner
 from wakeful.model.definition import with_changes
@@ -59,9 +60,11 @@ if TYPE_CHECKING:
     from wakeful.engine.parts import OpenTarget, Parts
     from wakeful.hosting.conversation import Conversation
     from wakeful.hosting.inbox import Inbox
+    from wakeful.importers.report import Report
     from wakeful.insight.forecast import Forecast
     from wakeful.insight.rehearsal import Rehearsal
     from wakeful.insight.why import Explanation
+    from wakeful.jobfile.exporting import Export
 
 
 @dataclass(frozen=True)
@@ -104,9 +107,9 @@ class Scheduler:
 
     # Jobs
 
-    def add(self, job: Job, *, replace: bool = False) -> JobRecord:
+    def add(self, job: Job, *, replace: bool = False, paused: bool = False) -> JobRecord:
         """On disk when this returns. The same job again changes nothing; another by its name needs `replace`."""
-        return self.add_many([job], replace=replace)[0]
+        return self._add([job], DEFAULT_QUEUE, replace, paused=paused)[0]
 
     def add_many(self, jobs: Iterable[Job], /, *, replace: bool = False) -> list[JobRecord]:
         """All of them in one transaction, or none."""
@@ -164,6 +167,45 @@ class Scheduler:
         with self._store.write() as tx:
             jobs.remove(tx, record := lock_job(tx, job))
         return record
+
+    def apply(
+        self,
+        file: str | os.PathLike[str],
+        *,
+        prune: bool = False,
+        adopt: bool = False,
+        dry_run: bool = False,
+        _onlooker: Onlooker | None = None,
+    ) -> list[Change]:
+        """Makes the store match a file of jobs, all or nothing. `prune` removes those that it made and has no more."""
+        from wakeful.jobfile.applying import apply
+
+        return apply(self._matcher(dry_run, _onlooker), os.fspath(file), prune=prune, adopt=adopt)
+
+    def export(self, *, owner: str | None = None, _onlooker: Onlooker | None = None) -> "Export":
+        """The jobs that are not over, as a file for `apply`."""
+        from wakeful.jobfile.exporting import export
+
+        return export(self.jobs(owner=owner, all=True), _onlooker or Onlooker())
+
+    def import_jobs(
+        self,
+        path: str | os.PathLike[str],
+        *,
+        activate: bool = False,
+        mapping: Mapping[str, str] | None = None,
+        dry_run: bool = False,
+        _onlooker: Onlooker | None = None,
+    ) -> "Report":
+        """Reads another scheduler's store or folder. New jobs are paused, unless `activate` gives each its state."""
+        from wakeful.importers.importing import import_jobs
+        from wakeful.importers.names import Names
+
+        names = Names(mapping or {}, self._settings, self._checks.target)
+        return import_jobs(self._matcher(dry_run, _onlooker), os.fspath(path), names, activate=activate)
+
+    def _matcher(self, dry_run: bool, onlooker: Onlooker | None) -> Matcher:
+        return Matcher(self._store, self._machine, self._checks.jobs, onlooker or Onlooker(), dry_run)
 
     # Runs
 
@@ -390,11 +432,13 @@ class Scheduler:
         finally:
             conversation.leave()
 
-    def _add(self, new: Iterable[Job], queue: str, overwrite: bool) -> list[JobRecord]:
+    def _add(self, new: Iterable[Job], queue: str, overwrite: bool, *, paused: bool = False) -> list[JobRecord]:
         asked_at = self._store.clock.now()
         checked = self._checks.jobs(new)
         with self._store.write() as tx:
-            return jobs.add(tx, checked, asked_at, queue, self._machine, overwrite=overwrite)
+            records = jobs.add(tx, checked, asked_at, queue, self._machine, overwrite=overwrite)
+            jobs.pause(tx, records if paused else [])
+        return records
 
     @property
     def _checks(self) -> Checks:

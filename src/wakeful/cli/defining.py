@@ -7,11 +7,11 @@ from typing import Annotated, Any
 import typer
 
 from wakeful.agent.routes import misspelt_provider
+from wakeful.cli.aliases import ALIASES, take_aliases
 from wakeful.cli.app import Invocation, JobArgument, command
 from wakeful.cli.flags import (
     ACTION,
     CHAIN,
-    OPTIONS,
     SCHEDULE,
     flag,
     option_flags,
@@ -25,6 +25,7 @@ from wakeful.errors import InvalidInput, did_you_mean, quoted
 from wakeful.insight.forecast import runs_in_a_month
 from wakeful.model.actions import ACTIONS, FOR_PEOPLE, Prompt, Reminder
 from wakeful.model.definition import CALENDAR_OPTIONS, with_changes
+from wakeful.model.entry import OPTIONS
 from wakeful.model.job import Job, describe, times_after
 from wakeful.model.record import JobRecord
 from wakeful.schedules import At
@@ -38,7 +39,7 @@ _NEED_A_FOLDER = ("command", "call")
 
 @command(
     "add",
-    extra=[*SCHEDULE, *CHAIN, *ACTION, *option_flags()],
+    extra=[*SCHEDULE, *CHAIN, *ACTION, *option_flags(), *ALIASES],
     examples="""
     wakeful add digest --cron "0 9 * * 1-5" --tz Europe/Berlin --prompt "Sum up the news"
     wakeful add backup --every 6h --command "restic backup ~/notes" --retries 3
@@ -49,25 +50,31 @@ _NEED_A_FOLDER = ("command", "call")
 def add(
     call: Invocation,
     /,
-    name: Annotated[str, typer.Argument(metavar="NAME")],
+    name: Annotated[str | None, typer.Argument(metavar="NAME", show_default=False)] = None,
+    named: Annotated[str | None, typer.Option("--name", hidden=True)] = None,
     replace: Annotated[bool, typer.Option("--replace", help="Replace a different job of that name.")] = False,
+    paused: Annotated[bool, typer.Option("--paused", "--disabled", help="Add it paused.")] = False,
     **options: Any,
 ) -> None:
     """Add a job."""
+    if (name is None) == (named is None):
+        raise InvalidInput("give the job one name: wakeful add NAME ...")
+    take_aliases(options)
     began = call.now
     schedule, action = take_schedule(options, began), take_action(options, required=True)
     assert schedule
     assert action
     kind, text = action
-    job = Job(name, schedule, ACTIONS[kind](text), cwd="." if kind in _NEED_A_FOLDER else None)
-    record = call.scheduler.add(with_changes(job, read_options(options, schedule.tz, began)), replace=replace)
-    is_new = max(record.created_at, record._state_since) >= began
+    job = Job(name or named or "", schedule, ACTIONS[kind](text), cwd="." if kind in _NEED_A_FOLDER else None)
+    job = with_changes(job, read_options(options, schedule.tz, began))
+    record = call.scheduler.add(job, replace=replace, paused=paused)
+    is_new = (record.created_at if paused else max(record.created_at, record._state_since)) >= began
     report(call, record, "Added" if is_new else "Saved" if replace else "Kept the identical job")
 
 
 @command(
     "edit",
-    extra=[*SCHEDULE, *CHAIN, *ACTION, *option_flags()],
+    extra=[*SCHEDULE, *CHAIN, *ACTION, *option_flags(), *ALIASES],
     examples="""
     wakeful edit digest --cron "30 8 * * 1-5"
     wakeful edit digest --prompt "Sum up the news in three lines" --timeout 5m
@@ -85,6 +92,7 @@ def edit(
     **options: Any,
 ) -> None:
     """Change some of a job's fields, and leave the rest."""
+    take_aliases(options)
     record = call.scheduler.get(job)
     old = record.definition
     schedule, action = take_schedule(options, call.now, old.schedule), take_action(options, required=False)

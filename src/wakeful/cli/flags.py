@@ -12,16 +12,12 @@ import typer
 
 from wakeful.cli.app import keyword
 from wakeful.errors import InvalidInput, quoted
-from wakeful.model.actions import ACTIONS
-from wakeful.model.definition import LIST_OPTIONS, options_of, plain
+from wakeful.model.definition import LIST_OPTIONS, plain
+from wakeful.model.entry import ACTION_KEYS, OPTIONS
 from wakeful.model.fields import LONGEST_TEXT
-from wakeful.model.job import Job
 from wakeful.schedules import After, At, Cron, Every, Schedule
 from wakeful.schedules.moments import parse_moment
 from wakeful.schedules.zones import find_zone, zone_name
-
-ACTION_FLAGS = {"prompt": "prompt", "command": "command", "call": "call", "remind": "reminder"}
-OPTIONS = {name: field for kind in (*ACTIONS.values(), Job) for name, field in options_of(kind).items()}
 
 
 def flag(name: str) -> str:
@@ -97,7 +93,7 @@ def take_schedule(options: dict[str, Any], now: datetime, old: Schedule | None =
 
 def take_action(options: dict[str, Any], *, required: bool) -> tuple[str, str] | None:
     """The kind of action and its text."""
-    given = [(kind, text) for name, kind in ACTION_FLAGS.items() if (text := options.pop(name)) is not None]
+    given = [(kind, text) for name, kind in ACTION_KEYS.items() if (text := options.pop(name)) is not None]
     if len(given) > 1 or (required and not given):
         raise InvalidInput("say what to do with exactly one of --prompt, --command, --call and --remind")
     return next(((kind, prompt_text(text) if kind == "prompt" else text) for kind, text in given), None)

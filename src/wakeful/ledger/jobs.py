@@ -32,8 +32,8 @@ def add(
         for job in batch:
             record = known.get(job.name)
             if record is None:
-                record = known[job.name] = new[job.name] = _new_record(job, asked_at, queue)
-            elif not _is_same(record, job) or (overwrite and record.reason in ("times", "agent")):
+                record = known[job.name] = new[job.name] = new_record(job, asked_at, queue)
+            elif not is_same(record, job) or (overwrite and record.reason in ("times", "agent")):
                 if job.name in new:
                     raise JobExists(f"two different jobs are named {quoted(job.name)}: rename one")
                 if not overwrite and (record.state != JobState.ENDED or tx.runs.open_of([record.id])):
@@ -94,7 +94,7 @@ def halt(tx: Transaction, record: JobRecord, reason: str) -> None:
         # A one-shot keeps its occurrence through a pause, so that a reminder is not lost to one.
         tx.runs.move_to_queue(record.id, None)
     else:
-        _settle_due(tx, record, {})
+        settle_due(tx, record, {})
         tx.runs.save_endings(never_started(_waiting(tx, record), Status.SKIPPED, "paused", tx.now))
     set_state(record, JobState.PAUSED, reason, tx.now)
 
@@ -106,15 +106,22 @@ def _waiting(tx: Transaction, record: JobRecord) -> list[LedgerRun]:
 
 def resume(tx: Transaction, records: Collection[JobRecord]) -> list[JobRecord]:
     paused = [record for record in records if record.state == JobState.PAUSED and not record.error]
+    open_runs = tx.runs.open_of([record.id for record in paused])
     for record in paused:
-        job = record.definition
-        if not isinstance(job.schedule, At):
-            record._cursor = max(record._cursor, tx.now - timeline_of(record, job).offset)
-        record.failures = 0 if record.reason == "failures" else record.failures
-        _activate(record, tx.now)
-        tx.runs.move_to_queue(record.id, record._queue)
+        go_on(record, tx.now)
+        if open_runs.get(record.id):
+            tx.runs.move_to_queue(record.id, record._queue)
     tx.jobs.save(paused)
     return paused
+
+
+def go_on(record: JobRecord, now: datetime) -> None:
+    """What resuming does to the record itself."""
+    job = record.definition
+    if not isinstance(job.schedule, At):
+        record._cursor = max(record._cursor, now - timeline_of(record, job).offset)
+    record.failures = 0 if record.reason == "failures" else record.failures
+    _activate(record, now)
 
 
 def rewind(tx: Transaction, records: Collection[JobRecord]) -> list[JobRecord]:
@@ -144,14 +151,14 @@ def give_back_run(tx: Transaction, record: JobRecord) -> None:
 
 def end_early(tx: Transaction, record: JobRecord) -> None:
     """Its agent says that its work is done. The run under way goes on."""
-    _settle_due(tx, record, {})
+    settle_due(tx, record, {})
     tx.runs.save_endings(never_started(_waiting(tx, record), Status.SKIPPED, "agent", tx.now))
     set_state(record, JobState.ENDED, "agent", tx.now)
     tx.jobs.save([record])
 
 
 def remove(tx: Transaction, record: JobRecord) -> None:
-    _settle_due(tx, record, {})
+    settle_due(tx, record, {})
     stop_runs(tx, tx.runs.open_of([record.id])[record.id], "removed")
     if record._session and (caused := tx.runs.open_at_the_cost_of(record.id)):
         tx.jobs.lock({run.job_id for run in caused})
@@ -167,7 +174,7 @@ def stop_runs(tx: Transaction, runs: Sequence[LedgerRun], reason: str) -> None:
     tx.runs.save_endings(never_started(waiting, Status.CANCELLED, reason, tx.now))
 
 
-def _new_record(job: Job, now: datetime, queue: str) -> JobRecord:
+def new_record(job: Job, now: datetime, queue: str) -> JobRecord:
     schedule, start = pin(job.schedule, now)
     record = JobRecord(id=new_job_id(), name=job.name, created_at=now, _queue=queue, _cursor=start, _state_since=now)
     define(record, job if schedule is job.schedule else replace(job, schedule=schedule))
@@ -177,8 +184,14 @@ def _new_record(job: Job, now: datetime, queue: str) -> JobRecord:
 
 
 def _redefine(tx: Transaction, record: JobRecord, job: Job, now: datetime, machine: Machine, *, anew: bool) -> None:
+    settle_due(tx, record, live_open_runs(tx, [record.id], machine))
+    revise(record, job, now, anew=anew)
+    tx.jobs.save([record])
+
+
+def revise(record: JobRecord, job: Job, now: datetime, *, anew: bool) -> None:
+    """Gives the record another definition. Whatever was due must have been settled."""
     old = None if record.error else record.definition
-    _settle_due(tx, record, live_open_runs(tx, [record.id], machine))
     ended = record.state == JobState.ENDED
     cursor = record._cursor or now
     at_once = isinstance(job.schedule, Every) and job.schedule.now
@@ -202,7 +215,6 @@ def _redefine(tx: Transaction, record: JobRecord, job: Job, now: datetime, machi
     # What its agent has ended stays so, until it is given a new schedule.
     if record.state != JobState.PAUSED and (record.reason != "agent" or rescheduled):
         _activate(record, now)
-    tx.jobs.save([record])
 
 
 def _in_zone(schedule: Schedule, tz: str) -> Schedule:
@@ -243,12 +255,12 @@ def _refuse_if_it_never_runs(record: JobRecord, now: datetime | None = None) -> 
         raise InvalidInput(f"{quoted(job.name)} would end before its next run: give a later `until`, or none")
 
 
-def _settle_due(tx: Transaction, record: JobRecord, open_runs: Mapping[str, Sequence[LedgerRun]]) -> None:
+def settle_due(tx: Transaction, record: JobRecord, open_runs: Mapping[str, Sequence[LedgerRun]]) -> None:
     while not record.error and record._next_run_at and record._next_run_at <= tx.now:
         settle(tx, [plan(record, tx.now)], open_runs)
 
 
-def _is_same(record: JobRecord, job: Job) -> bool:
+def is_same(record: JobRecord, job: Job) -> bool:
     if record.error:
         return False
     old = record.definition

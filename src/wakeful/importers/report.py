@@ -1,0 +1,37 @@
+"""What an import did, or would do."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from wakeful.ledger.matching import Change
+
+
+@dataclass(slots=True)
+class Outcome:
+    """One job of the source. It has either a change, or a reason why it was not imported."""
+
+    name: str
+    enabled_at_source: bool
+    remarks: list[str]
+    change: Change | None = None
+    reason: str | None = None
+
+    def to_json(self) -> dict[str, Any]:
+        own = {"reason": self.reason, "enabled_at_source": self.enabled_at_source, "remarks": self.remarks}
+        return (self.change.to_json() if self.change else {"name": self.name, "change": "skip"}) | own
+
+
+@dataclass
+class Report:
+    format: str
+    title: str
+    path: str
+    switch_off: str
+    jobs: list[Outcome]
+    notes: list[str] = field(default_factory=list)
+    # The names of jobs that an earlier import made, and that the source has no more. They are left as they are.
+    gone: list[str] = field(default_factory=list)
+
+    def to_json(self) -> dict[str, Any]:
+        about = {"format": self.format, "path": self.path, "notes": self.notes, "switch_off": self.switch_off}
+        return about | {"jobs": [job.to_json() for job in self.jobs], "gone": self.gone}

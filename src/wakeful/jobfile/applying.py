@@ -1,0 +1,123 @@
+"""Makes the store match a jobs file."""
+
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from wakeful.errors import InvalidInput, did_you_mean, quoted
+from wakeful.jobfile.hidden import HiddenTargets
+from wakeful.jobfile.reading import entries_in, job_from
+from wakeful.jobfile.schema import SCHEDULES
+from wakeful.ledger.matching import Change, Matcher, Wanted, plan, plan_removal
+from wakeful.model.definition import with_changes
+from wakeful.model.entry import ACTION_KEYS, OPTIONS
+from wakeful.model.job import Job
+from wakeful.model.record import PRIVATE, JobRecord
+from wakeful.system.documents import STANDARD_INPUT, read_document
+
+MOST_FAULTS = 10
+
+
+class _Faults:
+    """Gathers a file's faults, so that they can all be mended in one go."""
+
+    def __init__(self, file: str) -> None:
+        self._file, self._found = file, list[str]()
+
+    def add(self, job: str, fault: object) -> None:
+        self._found.append(f"{self._file}: job {job}: {fault}")
+        if len(self._found) == MOST_FAULTS:
+            self.raise_any()
+
+    def raise_any(self) -> None:
+        if self._found:
+            raise InvalidInput("\n".join(self._found))
+
+
+def apply(matcher: Matcher, file: str, *, prune: bool, adopt: bool) -> list[Change]:
+    if file == STANDARD_INPUT and (prune or adopt):
+        raise InvalidInput("standard input is no file that could have jobs of its own: give a path to prune or adopt")
+    source = None if file == STANDARD_INPUT else f"file:{Path(file).resolve()}"
+    folder = Path(file).resolve().parent
+    text, faults = read_document(file), _Faults(file)
+    try:
+        entries = entries_in(text, Path(file).suffix)
+    except InvalidInput as error:
+        raise InvalidInput(f"{file}: {error}") from None
+    stored = matcher.stored()
+    jobs = _read(matcher, entries, folder, HiddenTargets(stored.values()), faults)
+
+    now, changes = matcher.store.clock.now(), []
+    for entry, given, job in zip(entries, jobs, matcher.checked(jobs), strict=True):
+        before = stored.get(given.name)
+        if isinstance(job, InvalidInput):
+            faults.add(quoted(given.name), f"{_key_at_fault(matcher, entry, given, job)}: {job}")
+        elif before and before._queue.startswith(PRIVATE):
+            faults.add(quoted(job.name), "name: a job of a live conversation or loop has it: use another")
+        else:
+            # What would run where it was added runs beside the file, wherever that is applied from.
+            job = job if job.cwd == given.cwd else replace(job, cwd=str(folder))
+            made_by = before.source if before and not adopt else source
+            try:
+                changes.append(plan(before, Wanted(job, made_by, entry.get("enabled")), now))
+            except InvalidInput as error:
+                faults.add(quoted(job.name), f"{_first(entry, SCHEDULES)}: {error}")
+    faults.raise_any()
+
+    if prune:
+        names = {job.name for job in jobs}
+        changes += [plan_removal(old) for old in stored.values() if old.source == source and old.name not in names]
+    _check_chains(stored, changes, faults)
+    matcher.carry_out(changes, now)
+    return changes
+
+
+def _read(matcher: Matcher, entries: list[Any], folder: Path, hidden: HiddenTargets, faults: _Faults) -> list[Job]:
+    jobs: dict[str, Job] = {}
+    for number, entry in enumerate(matcher.onlooker.track(entries, "Reading"), 1):
+        try:
+            job = job_from(entry, folder, hidden)
+            if jobs.setdefault(job.name, job) is not job:
+                raise InvalidInput("name: an earlier job has it too: rename one")
+        except InvalidInput as error:
+            name = entry.get("name") if isinstance(entry, dict) else None
+            faults.add(quoted(name) if name else f"number {number}", error)
+    faults.raise_any()
+    return list(jobs.values())
+
+
+def _first(entry: Mapping[str, Any], keys: Iterable[str]) -> str:
+    return next(key for key in keys if entry.get(key) is not None)
+
+
+def _key_at_fault(matcher: Matcher, entry: Mapping[str, Any], job: Job, fault: InvalidInput) -> str:
+    """The checks see a whole job, so this looks for the option without which their complaint goes away."""
+    for key in (key for key in entry if key in OPTIONS):
+        with suppress(InvalidInput):
+            if str(matcher.checked_alone(with_changes(job, {key: None}))) != str(fault):
+                return key
+    return _first(entry, ACTION_KEYS)
+
+
+def _check_chains(stored: Mapping[str, JobRecord], changes: list[Change], faults: _Faults) -> None:
+    """On the store as it would be, and with each link walked once."""
+    parents = {name: record._after for name, record in stored.items()}
+    for change in changes:
+        parents[change.record.name] = change.record._after
+        if change.verb == "remove":
+            del parents[change.record.name]
+    walked_from: dict[str, str] = {}
+    for change in changes:
+        name = change.record.name
+        if (parent := parents.get(name)) and parent not in parents and (change.verb != "keep" or parent in stored):
+            faults.add(
+                quoted(name), f"after_job: there would be no job {quoted(parent)}.{did_you_mean(parent, parents)}"
+            )
+        link: str | None = name
+        while link and link not in walked_from:
+            walked_from[link], link = name, parents.get(link)
+            if link and walked_from.get(link) == name:
+                faults.add(quoted(link), "after_job: it would follow itself: give one job of that cycle a schedule")
+    faults.raise_any()

@@ -1,0 +1,167 @@
+"""Makes the store match a list of jobs. The changes are planned without a lock, and then made in one transaction."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from copy import copy
+from dataclasses import dataclass, replace
+from datetime import datetime
+from typing import Any, Literal, NamedTuple, TypeVar
+
+from wakeful.errors import InvalidInput, WakefulError, quoted
+from wakeful.ledger import chains, jobs
+from wakeful.ledger.batches import batches
+from wakeful.ledger.tick import live_open_runs
+from wakeful.model.definition import TARGET_OPTIONS
+from wakeful.model.entry import entry_of
+from wakeful.model.job import Job
+from wakeful.model.record import DEFAULT_QUEUE, JobRecord, JobState, set_state
+from wakeful.model.target import redacted
+from wakeful.store import Store, Transaction
+from wakeful.system.machine import Machine
+
+T = TypeVar("T")
+
+
+class Wanted(NamedTuple):
+    job: Job
+    source: str | None
+    # None leaves a job's state alone, and makes a new one active.
+    enabled: bool | None = None
+    # The time after which a new job's occurrences begin, where that is not now.
+    since: datetime | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Change:
+    """What becomes of one job. `record` is the job as it was planned to be afterwards."""
+
+    verb: Literal["add", "change", "keep", "remove"]
+    record: JobRecord
+    before: JobRecord | None = None
+    _wanted: Wanted | None = None
+
+    @property
+    def differences(self) -> dict[str, tuple[Any, Any]]:
+        """Each field that changes, with its old and new value. None is the default. Secrets are left out."""
+        if self.verb in ("keep", "remove"):
+            return {}
+        old, new = _fields(self.before), _fields(self.record)
+        keys = [key for key in new | old if old.get(key) != new.get(key)]
+        return {key: (_shown(key, old.get(key)), _shown(key, new.get(key))) for key in keys}
+
+    def to_json(self) -> dict[str, Any]:
+        fields = {key: {"old": old, "new": new} for key, (old, new) in self.differences.items()}
+        return {"name": self.record.name, "change": self.verb, "enabled": self.record.enabled, "fields": fields}
+
+
+def _fields(record: JobRecord | None) -> dict[str, Any]:
+    if record is None or record.error:
+        return {}
+    return entry_of(record.definition) | {"enabled": record.state != JobState.PAUSED, "source": record.source}
+
+
+def _shown(key: str, value: Any) -> Any:
+    return [redacted(target) for target in value] if value and key in TARGET_OPTIONS else value
+
+
+class Onlooker:
+    """Is shown the work as it goes."""
+
+    def track(self, items: Sequence[T], doing: str) -> Iterable[T]:
+        return items
+
+    def planned(self, changes: Sequence[Change]) -> None:
+        """Nothing has been written yet."""
+
+
+@dataclass(frozen=True)
+class Matcher:
+    store: Store
+    machine: Machine
+    # Gives jobs as they are to be stored, or raises.
+    check: Callable[[Iterable[Job]], list[Job]]
+    onlooker: Onlooker
+    dry_run: bool
+
+    def stored(self) -> dict[str, JobRecord]:
+        with self.store.read() as tx:
+            return {record.name: record for record in tx.jobs.listing(owner=None, ended=True)}
+
+    def checked(self, new: Sequence[Job]) -> Iterator[Job | InvalidInput]:
+        """Each job, or what is wrong with it. Those of one batch share the cost of checking a target."""
+        for batch in batches(self.onlooker.track(new, "Checking")):
+            try:
+                yield from self.check(batch)
+            except InvalidInput:
+                yield from map(self.checked_alone, batch)
+
+    def checked_alone(self, job: Job) -> Job | InvalidInput:
+        try:
+            return self.check([job])[0]
+        except InvalidInput as error:
+            return InvalidInput(str(error))
+
+    def carry_out(self, changes: Sequence[Change], planned_at: datetime) -> None:
+        self.onlooker.planned(changes)
+        needed = [change for change in changes if change.verb != "keep"]
+        if needed and not self.dry_run:
+            with self.store.write() as tx:
+                for batch in batches(self.onlooker.track(needed, "Saving")):
+                    _write(tx, batch, planned_at, self.machine)
+
+
+def plan(before: JobRecord | None, wanted: Wanted, now: datetime) -> Change:
+    """Raises `InvalidInput` where the job cannot be had as it is wanted."""
+    if before is None:
+        record = jobs.new_record(wanted.job, wanted.since or now, DEFAULT_QUEUE)
+        record.created_at = record._state_since = now
+    else:
+        record = copy(before)
+        if not jobs.is_same(record, wanted.job):
+            jobs.revise(record, wanted.job, now, anew=False)
+    record.source = wanted.source
+    if wanted.enabled is False and record.enabled:
+        set_state(record, JobState.PAUSED, "user", now)
+    elif wanted.enabled and record.state == JobState.PAUSED:
+        jobs.go_on(record, now)
+    if before is None:
+        return Change("add", record, None, wanted)
+    return Change("keep", before, before) if record == before else Change("change", record, before, wanted)
+
+
+def plan_removal(before: JobRecord) -> Change:
+    return Change("remove", replace(before, state=JobState.REMOVED), before)
+
+
+def _write(tx: Transaction, batch: Sequence[Change], planned_at: datetime, machine: Machine) -> None:
+    new_names = [c.record.name for c in batch if c.before is None or c.before.name != c.record.name]
+    for name in tx.jobs.lock_named(new_names):
+        raise _overtaken(name)
+    tx.jobs.insert([change.record for change in batch if change.before is None])
+
+    locked = tx.jobs.lock([change.before.id for change in batch if change.before])
+    open_runs = live_open_runs(tx, locked.keys(), machine)
+    kept: list[tuple[JobRecord, Wanted]] = []
+    for before, wanted in ((change.before, change._wanted) for change in batch if change.before):
+        # Its runs may have moved it on since the plan was made, but nobody may have edited it.
+        record = locked.get(before.id)
+        if record is None or record.state == JobState.REMOVED or record._definition != before._definition:
+            raise _overtaken(before.name)
+        record._decoded = before._decoded
+        if wanted is None:
+            jobs.remove(tx, record)
+            continue
+        if not jobs.is_same(record, wanted.job):
+            jobs.settle_due(tx, record, open_runs)
+            jobs.revise(record, wanted.job, planned_at, anew=False)
+        record.source = wanted.source
+        kept.append((record, wanted))
+    tx.jobs.save([record for record, _ in kept])
+    jobs.pause(tx, [record for record, wanted in kept if wanted.enabled is False and record.enabled])
+    jobs.resume(tx, [record for record, wanted in kept if wanted.enabled])
+    for change in batch:
+        if change.before and change.before.name != change.record.name:
+            chains.rename(tx, change.before.name, change.record.name)
+
+
+def _overtaken(name: str) -> WakefulError:
+    return WakefulError(f"somebody else changed the job {quoted(name)} meanwhile, so nothing was saved: try again")
