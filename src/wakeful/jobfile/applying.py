@@ -68,7 +68,7 @@ def apply(matcher: Matcher, file: str, *, prune: bool, adopt: bool) -> list[Chan
 
     if prune:
         names = {job.name for job in jobs}
-        changes += [plan_removal(old) for old in stored.values() if old.source == source and old.name not in names]
+        changes += [plan_removal(old, now) for old in stored.values() if old.source == source and old.name not in names]
     _check_chains(stored, changes, faults)
     matcher.carry_out(changes, now)
     return changes

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from copy import copy
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, Literal, NamedTuple, TypeVar
 
@@ -107,6 +107,9 @@ class Matcher:
             with self.store.write() as tx:
                 for batch in batches(self.onlooker.track(needed, "Saving")):
                     _write(tx, batch, planned_at, self.machine)
+                for change in needed:
+                    if change.before and change.before.name != change.record.name:
+                        chains.rename(tx, change.before.name, change.record.name)
 
 
 def plan(before: JobRecord | None, wanted: Wanted, now: datetime) -> Change:
@@ -128,8 +131,9 @@ def plan(before: JobRecord | None, wanted: Wanted, now: datetime) -> Change:
     return Change("keep", before, before) if record == before else Change("change", record, before, wanted)
 
 
-def plan_removal(before: JobRecord) -> Change:
-    return Change("remove", replace(before, state=JobState.REMOVED), before)
+def plan_removal(before: JobRecord, now: datetime) -> Change:
+    set_state(record := copy(before), JobState.REMOVED, None, now)
+    return Change("remove", record, before)
 
 
 def _write(tx: Transaction, batch: Sequence[Change], planned_at: datetime, machine: Machine) -> None:
@@ -138,7 +142,17 @@ def _write(tx: Transaction, batch: Sequence[Change], planned_at: datetime, machi
         raise _overtaken(name)
     tx.jobs.insert([change.record for change in batch if change.before is None])
 
-    locked = tx.jobs.lock([change.before.id for change in batch if change.before])
+    olds = [change.before for change in batch if change.before]
+    unchanged = tx.jobs.lock_unchanged(olds)
+    busy = {id for id, runs in tx.runs.open_of(unchanged).items() if runs}
+    # Where nothing has happened or is due to, the plan is the result, which keeps the lock short.
+    still = unchanged - busy - {old.id for old in olds if old._next_run_at and old._next_run_at <= tx.now}
+    tx.jobs.save([change.record for change in batch if change.record.id in still])
+    _work_out_again(tx, [c for c in batch if c.before and c.before.id not in still], planned_at, machine)
+
+
+def _work_out_again(tx: Transaction, batch: Sequence[Change], planned_at: datetime, machine: Machine) -> None:
+    locked = tx.jobs.lock([change.record.id for change in batch])
     open_runs = live_open_runs(tx, locked.keys(), machine)
     kept: list[tuple[JobRecord, Wanted]] = []
     for before, wanted in ((change.before, change._wanted) for change in batch if change.before):
@@ -146,7 +160,6 @@ def _write(tx: Transaction, batch: Sequence[Change], planned_at: datetime, machi
         record = locked.get(before.id)
         if record is None or record.state == JobState.REMOVED or record._definition != before._definition:
             raise _overtaken(before.name)
-        record._decoded = before._decoded
         if wanted is None:
             jobs.remove(tx, record)
             continue
@@ -158,9 +171,6 @@ def _write(tx: Transaction, batch: Sequence[Change], planned_at: datetime, machi
     tx.jobs.save([record for record, _ in kept])
     jobs.pause(tx, [record for record, wanted in kept if wanted.enabled is False and record.enabled])
     jobs.resume(tx, [record for record, wanted in kept if wanted.enabled])
-    for change in batch:
-        if change.before and change.before.name != change.record.name:
-            chains.rename(tx, change.before.name, change.record.name)
 
 
 def _overtaken(name: str) -> WakefulError:
