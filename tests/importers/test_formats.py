@@ -67,6 +67,8 @@ def test_openclaws_time_with_no_offset_is_utc_and_its_cron_with_no_zone_is_local
     monkeypatch.setenv("TZ", "Asia/Tokyo")
     at = {"kind": "at", "at": "2029-07-01T09:00:00", "tz": "Europe/Berlin"}
     bring([claw("at", schedule=at), claw("cron", "30 9 * * *")], activate=True)
+    bring([claw("float", schedule={"atMs": float(ms("2029-07-01T09:00Z"))})], activate=True)
+    assert first_run(box, "float") == "07-01 09:00"
     assert (first_run(box, "at"), first_run(box, "cron")) == ("07-01 09:00", "06-01 00:30")
 
 

@@ -65,13 +65,14 @@ def test_a_byte_order_mark_crlf_and_blank_lines_give_the_same_jobs(box, sample, 
     ("content", "cause"),
     [
         (b'{"jobs": [{"id": "a", "sched', "is not valid JSON"),
+        (b"\n", "is empty"),
         (b"[" * 100_000, "is not valid JSON"),
         ("0 9 * * * true".encode("utf-16"), "not text in UTF-8"),
         (b"Dear diary,\n1 more day of this and that\n", "is not a store of any of these"),
         (b'{"jobs": [{"name": "a", "cron": "@daily", "prompt": "p"}]}', "wakeful apply"),
         (b"SQLite format 3\0" + b"x" * 5000, "cannot be read as OpenClaw's store"),
     ],
-    ids=range(6),
+    ids=range(7),
 )
 def test_what_is_no_store_is_refused_with_the_cause(box, tmp_path, content, cause):
     (tmp_path / "file").write_bytes(content)
@@ -86,3 +87,17 @@ def test_a_file_over_the_limit_a_missing_one_and_an_empty_folder_are_refused(cli
     assert "256 MiB" in cli("apply", "huge", code=2).err
     assert "no file or folder" in cli("import", "absent", code=2).err
     assert "holds no store" in cli("import", tmp_path, code=2).err
+
+
+@pytest.mark.parametrize(
+    ("name", "file", "content", "cause"),
+    [
+        ("nanobot-0.3.5", "jobs.json", "", "jobs.json is empty"),
+        ("nanobot-0.3.5", "jobs.json", "```json\n{}\n```", "jobs.json is not a store"),
+        ("hermes-0.19.0", "config.yaml", "timezone:\xa0Europe/Berlin", "config.yaml holds no settings"),
+    ],
+)
+def test_a_spoilt_file_in_the_folder_is_not_passed_over(box, sample, name, file, content, cause):
+    ((folder := sample(name)) / file).write_text(content)
+    with pytest.raises(InvalidInput, match=cause):
+        box.scheduler.import_jobs(folder)
