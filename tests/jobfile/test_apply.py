@@ -150,11 +150,13 @@ def test_a_run_between_the_diff_and_the_saving_is_not_repeated(box, apply):
 def test_paths_count_from_the_file_and_windows_may_have_saved_it(box, tmp_path):
     (file := tmp_path / "repo" / "jobs.toml").parent.mkdir()
     text = job("日報", 'every = "1h"', 'command = """\na\nb"""', 'deliver = "file:out"') + job("b") + 'cwd = ".."'
+    text += "\n" + job("gated") + 'gate = "true"'
     file.write_text(text, encoding="utf-8-sig", newline="\r\n")
     box.scheduler.apply(file)
     first = box.scheduler.get("日報").definition
     assert (first.action.shell, first.cwd, first.deliver) == ("a\nb", str(file.parent), (f"file:{file.parent}/out",))
     assert box.scheduler.get("b").definition.cwd == str(tmp_path)
+    assert box.scheduler.get("gated").definition.gate_cwd == str(file.parent)
 
 
 def test_the_diff_shows_each_changed_field_and_no_secret(cli):

@@ -163,7 +163,7 @@ def _carry_action(job: Entry, found: Found, scripts: Path) -> None:
     if not job.prompt.strip() and not gate:
         raise InvalidInput("it has neither a prompt nor a script")
     found.action = Prompt(job.prompt if job.prompt.strip() else "Report on the output below.")
-    found.options |= {"gate": gate, "cwd": job.workdir or (str(scripts) if gate else None)}
+    found.options |= {"gate": gate, "cwd": job.workdir, "gate_cwd": str(scripts) if gate else None}
     found.options["model"] = job.model and "/".join(filter(None, (job.provider, job.model)))
 
 

@@ -8,7 +8,6 @@ from typing import Any
 from wakeful.agent.routes import misspelt_provider
 from wakeful.errors import InvalidInput, quoted
 from wakeful.importers.found import Chat, Found
-from wakeful.model.actions import Prompt
 from wakeful.model.job import Job
 from wakeful.model.settings import Settings
 from wakeful.model.target import NOWHERE, redacted
@@ -54,7 +53,7 @@ class Names:
                 doubt.replace("Its answers", "Its alerts") if option == "alert" else doubt for doubt in doubts
             ]
 
-    def _mapped(self, old: str, check: Callable[[str], object]) -> str | None:
+    def _mapped(self, old: str, check: Callable[[str], object] = str) -> str | None:
         if (new := self._mapping.get(old)) is not None:
             self._used.add(old)
             try:
@@ -75,12 +74,12 @@ class Names:
     def _model(self, name: str) -> _Guess:
         provider, slash, model = name.partition("/")
         for spelling in (name, model):
-            if mapped := self._mapped(spelling, lambda new: Prompt("check", model=new)):
+            if mapped := self._mapped(spelling):
                 return mapped, []
         mend = _mend(name, "PROVIDER:MODEL")
         if not slash:
             return None, [f"The model {quoted(name)} names no provider, so its agent's is used: {mend}"]
-        ours = f"{self._mapped(provider, str) or provider}:{model}"
+        ours = f"{self._mapped(provider) or provider}:{model}"
         unknown = self._has_no_provider(ours.partition(":")[0] + ":")
         return ours, [f"The model {quoted(ours)} is of no provider that we know: {mend}"] if unknown else []
 

@@ -2,14 +2,13 @@
 
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from wakeful.errors import InvalidInput, did_you_mean, quoted
 from wakeful.jobfile.hidden import HiddenTargets
 from wakeful.jobfile.reading import entries_in, job_from
-from wakeful.jobfile.schema import SCHEDULES
+from wakeful.jobfile.schema import FOLDER_OPTIONS, SCHEDULES
 from wakeful.ledger.matching import Change, Matcher, Wanted, plan, plan_removal
 from wakeful.model.definition import with_changes
 from wakeful.model.entry import ACTION_KEYS, OPTIONS
@@ -58,7 +57,8 @@ def apply(matcher: Matcher, file: str, *, prune: bool, adopt: bool) -> list[Chan
             faults.add(quoted(job.name), "name: a job of a live conversation or loop has it: use another")
         else:
             # What would run where it was added runs beside the file, wherever that is applied from.
-            job = job if job.cwd == given.cwd else replace(job, cwd=str(folder))
+            beside = {key: folder for key in FOLDER_OPTIONS if getattr(job, key) != getattr(given, key)}
+            job = with_changes(job, beside) if beside else job
             made_by = before.source if before and not adopt else source
             try:
                 changes.append(plan(before, Wanted(job, made_by, entry.get("enabled")), now))

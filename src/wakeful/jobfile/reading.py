@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 from wakeful.errors import InvalidInput, did_you_mean, quoted
 from wakeful.jobfile.hidden import HiddenTargets
-from wakeful.jobfile.schema import COMPANIONS, JSON_OPTIONS, KEYS, SCHEDULES
+from wakeful.jobfile.schema import COMPANIONS, FOLDER_OPTIONS, JSON_OPTIONS, KEYS, SCHEDULES
 from wakeful.model.actions import ACTIONS, Action
 from wakeful.model.definition import TARGET_OPTIONS, options_of
 from wakeful.model.entry import ACTION_KEYS, OPTIONS
@@ -70,8 +70,9 @@ def job_from(entry: Any, folder: Path, hidden: HiddenTargets) -> Job:
         given[key] = _under(key, _from_json, given[key])
     for key in given.keys() & TARGET_OPTIONS:
         given[key] = _under(key, _targets, given[key], folder, hidden)
-    if isinstance(cwd := given.get("cwd"), str) and cwd.strip() and not cwd.startswith(("~", "/")):
-        given["cwd"] = os.path.normpath(folder / cwd)
+    for key in FOLDER_OPTIONS:
+        if isinstance(path := given.get(key), str) and path.strip() and not path.startswith(("~", "/")):
+            given[key] = os.path.normpath(folder / path)
     options = {key: value for key, value in given.items() if key in _OF_JOB}
     return Job(given["name"], _schedule(given), _action(given), **options)
 

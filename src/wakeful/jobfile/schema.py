@@ -18,6 +18,7 @@ SCHEDULES = {
 }
 # Keys that go with only one kind of schedule.
 COMPANIONS = {"anchor": "every", "on": "after_job"}
+FOLDER_OPTIONS = {name for name, field in OPTIONS.items() if field.title == "FOLDER"}
 # These may also be given as JSON in a text, since TOML has no null.
 JSON_OPTIONS = {name for name, field in OPTIONS.items() if field.title == "JSON"}
 

@@ -41,7 +41,7 @@ def add(
                         f"a different job named {quoted(job.name)} exists: use another name, edit that job, "
                         "or replace it (--replace, or replace=True)"
                     )
-                _redefine(tx, record, job, asked_at, machine, anew=True)
+                redefine(tx, record, job, asked_at, machine, anew=True)
             records.append(record)
         tx.jobs.insert(list(new.values()))
     # Once all are there, since a job may come before its parent.
@@ -57,7 +57,7 @@ def edit(tx: Transaction, record: JobRecord, changes: Mapping[str, Any], machine
     if changes.get("times") and job.times and job.times <= record.runs:
         raise InvalidInput(f"{quoted(record.name)} has run {record.runs} times already: give a greater number of times")
     old_name, old_parent = record.name, record._after
-    _redefine(tx, record, job, tx.now, machine, anew=False)
+    redefine(tx, record, job, tx.now, machine, anew=False)
     if record.name != old_name:
         chains.rename(tx, old_name, record.name)
     if record._after != old_parent or (record.name != old_name and tx.jobs.lock_followers([record.name])):
@@ -94,7 +94,7 @@ def halt(tx: Transaction, record: JobRecord, reason: str) -> None:
         # A one-shot keeps its occurrence through a pause, so that a reminder is not lost to one.
         tx.runs.move_to_queue(record.id, None)
     else:
-        settle_due(tx, record, {})
+        _settle_due(tx, record, {})
         tx.runs.save_endings(never_started(_waiting(tx, record), Status.SKIPPED, "paused", tx.now))
     set_state(record, JobState.PAUSED, reason, tx.now)
 
@@ -151,14 +151,14 @@ def give_back_run(tx: Transaction, record: JobRecord) -> None:
 
 def end_early(tx: Transaction, record: JobRecord) -> None:
     """Its agent says that its work is done. The run under way goes on."""
-    settle_due(tx, record, {})
+    _settle_due(tx, record, {})
     tx.runs.save_endings(never_started(_waiting(tx, record), Status.SKIPPED, "agent", tx.now))
     set_state(record, JobState.ENDED, "agent", tx.now)
     tx.jobs.save([record])
 
 
 def remove(tx: Transaction, record: JobRecord) -> None:
-    settle_due(tx, record, {})
+    _settle_due(tx, record, {})
     stop_runs(tx, tx.runs.open_of([record.id])[record.id], "removed")
     if record._session and (caused := tx.runs.open_at_the_cost_of(record.id)):
         tx.jobs.lock({run.job_id for run in caused})
@@ -183,9 +183,12 @@ def new_record(job: Job, now: datetime, queue: str) -> JobRecord:
     return record
 
 
-def _redefine(tx: Transaction, record: JobRecord, job: Job, now: datetime, machine: Machine, *, anew: bool) -> None:
-    settle_due(tx, record, live_open_runs(tx, [record.id], machine))
+def redefine(tx: Transaction, record: JobRecord, job: Job, now: datetime, machine: Machine, *, anew: bool) -> None:
+    _settle_due(tx, record, live_open_runs(tx, [record.id], machine))
+    queue = record._queue
     revise(record, job, now, anew=anew)
+    if record._queue != queue and record.state != JobState.PAUSED:
+        tx.runs.move_to_queue(record.id, record._queue)
     tx.jobs.save([record])
 
 
@@ -202,10 +205,7 @@ def revise(record: JobRecord, job: Job, now: datetime, *, anew: bool) -> None:
     else:
         schedule, start = pin(job.schedule, now)
         record._cursor = max(cursor, start)
-    queue = record._queue
     define(record, replace(job, schedule=schedule))
-    if record._queue != queue and record.state != JobState.PAUSED:
-        tx.runs.move_to_queue(record.id, record._queue)
     if anew:
         record.runs = record.failures = 0
     if rescheduled and job.times and record.runs >= job.times:
@@ -255,7 +255,7 @@ def _refuse_if_it_never_runs(record: JobRecord, now: datetime | None = None) -> 
         raise InvalidInput(f"{quoted(job.name)} would end before its next run: give a later `until`, or none")
 
 
-def settle_due(tx: Transaction, record: JobRecord, open_runs: Mapping[str, Sequence[LedgerRun]]) -> None:
+def _settle_due(tx: Transaction, record: JobRecord, open_runs: Mapping[str, Sequence[LedgerRun]]) -> None:
     while not record.error and record._next_run_at and record._next_run_at <= tx.now:
         settle(tx, [plan(record, tx.now)], open_runs)
 

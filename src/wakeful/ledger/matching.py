@@ -9,7 +9,6 @@ from typing import Any, Literal, NamedTuple, TypeVar
 from wakeful.errors import InvalidInput, WakefulError, quoted
 from wakeful.ledger import chains, jobs
 from wakeful.ledger.batches import batches
-from wakeful.ledger.tick import live_open_runs
 from wakeful.model.definition import TARGET_OPTIONS
 from wakeful.model.entry import entry_of
 from wakeful.model.job import Job
@@ -153,7 +152,6 @@ def _write(tx: Transaction, batch: Sequence[Change], planned_at: datetime, machi
 
 def _work_out_again(tx: Transaction, batch: Sequence[Change], planned_at: datetime, machine: Machine) -> None:
     locked = tx.jobs.lock([change.record.id for change in batch])
-    open_runs = live_open_runs(tx, locked.keys(), machine)
     kept: list[tuple[JobRecord, Wanted]] = []
     for before, wanted in ((change.before, change._wanted) for change in batch if change.before):
         # Its runs may have moved it on since the plan was made, but nobody may have edited it.
@@ -164,8 +162,7 @@ def _work_out_again(tx: Transaction, batch: Sequence[Change], planned_at: dateti
             jobs.remove(tx, record)
             continue
         if not jobs.is_same(record, wanted.job):
-            jobs.settle_due(tx, record, open_runs)
-            jobs.revise(record, wanted.job, planned_at, anew=False)
+            jobs.redefine(tx, record, wanted.job, planned_at, machine, anew=False)
         record.source = wanted.source
         kept.append((record, wanted))
     tx.jobs.save([record for record, _ in kept])
