@@ -41,7 +41,7 @@ def home(tmp_path, monkeypatch, request):
 def pytest_generate_tests(metafunc):
     """A test that is marked `both_databases` also runs with WAKEFUL_STORE on PostgreSQL."""
     marks = {mark.name for mark in metafunc.definition.iter_markers()}
-    if ("both_databases" in marks or os.environ.get("ALL_ON_PG")) and "sqlite_only" not in marks:
+    if "both_databases" in marks and "sqlite_only" not in marks:
         metafunc.parametrize("home", ["sqlite", "postgresql"], indirect=True)
 
 

@@ -1,8 +1,8 @@
 """The one facade. It wires the parts together and hands each call on."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager, nullcontext
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from functools import partial
@@ -34,9 +34,9 @@ from wakeful.model.definition import with_changes
 from wakeful.model.delivery import Delivery, DeliveryStatus
 from wakeful.model.home import Config, config_path, default_store, load_settings
 from wakeful.model.ids import new_id
-from wakeful.model.job import Job
+from wakeful.model.job import Job, checked_queues
 from wakeful.model.output import storable
-from wakeful.model.record import DEFAULT_QUEUE, HOST, PRIVATE, JobRecord, JobState
+from wakeful.model.record import DEFAULT_QUEUE, HOST, PRIVATE, WORKER, JobRecord, JobState
 from wakeful.model.run import OPEN, WAKE, LogEntry, Run, Status
 from wakeful.model.session import Session, Turn
 from wakeful.model.session_keys import (
@@ -52,6 +52,7 @@ from wakeful.rules.budget import shared_zone
 from wakeful.store import Store
 from wakeful.system.clock import Clock
 from wakeful.system.machine import Machine
+from wakeful.temporal import connect_to
 
 # Managing jobs should not pay for loading the engine, so it is imported where it is started.
 if TYPE_CHECKING:
@@ -358,23 +359,58 @@ class Scheduler:
 
     # The engine
 
-    async def serve(self, *, concurrency: int | None = None, agent_concurrency: int | None = None) -> None:
-        """Runs the store's jobs on this event loop until `stop`. Cancelling it interrupts what is running."""
+    async def serve(
+        self,
+        *,
+        concurrency: int | None = None,
+        agent_concurrency: int | None = None,
+        queue: str | Sequence[str] = DEFAULT_QUEUE,
+        temporal: str | None = None,
+    ) -> None:
+        """Runs the store's jobs on this event loop until `stop`. Cancelling it interrupts what is running.
+
+        Each queue gets an engine, with its own slots. With `temporal`, an address, workers carry out the runs.
+        """
+        import asyncio
+
         from wakeful.engine import Engine
 
         limits = {"concurrency": concurrency, "agent_concurrency": agent_concurrency}
-        engine = Engine(self._parts(DEFAULT_QUEUE, limits))
-        with self._serving(engine, limits):
-            await engine.run()
+        queues, fleet = checked_queues(queue), None if temporal is None else await connect_to(temporal)
+        engines = [Engine(replace(self._parts(name, limits), fleet=fleet)) for name in queues]
+        with self._serving(engines, limits):
+            async with asyncio.TaskGroup() as others:
+                for engine in engines[1:]:
+                    others.create_task(engine.run())
+                await engines[0].run()
 
     @contextmanager
-    def running(self, *, concurrency: int | None = None, agent_concurrency: int | None = None) -> Iterator[Self]:
+    def running(
+        self,
+        *,
+        concurrency: int | None = None,
+        agent_concurrency: int | None = None,
+        queue: str | Sequence[str] = DEFAULT_QUEUE,
+    ) -> Iterator[Self]:
         """Runs the store's jobs on a background thread, and ends the block as `stop` would."""
         from wakeful.engine.background import Background
 
         limits = {"concurrency": concurrency, "agent_concurrency": agent_concurrency}
-        with Background(self._parts(DEFAULT_QUEUE, limits)) as background, self._serving(background.engine, limits):
-            yield self
+        with ExitStack() as held:
+            engines = [
+                held.enter_context(Background(self._parts(name, limits))).engine for name in checked_queues(queue)
+            ]
+            with self._serving(engines, limits):
+                yield self
+
+    async def work(self, temporal: str, *, queue: str = DEFAULT_QUEUE, concurrency: int | None = None) -> None:
+        """Carries out the runs that engines hand to the Temporal server at that address, until `stop`."""
+        from wakeful.engine import Engine
+
+        (queue,), fleet, limits = checked_queues(queue), await connect_to(temporal), {"concurrency": concurrency}
+        engine = Engine(parts := self._parts(WORKER + new_id(), limits))
+        with self._serving([engine], limits):
+            await fleet.work(engine, parts, queue)
 
     def stop(self, *, hurry: bool = False) -> None:
         """Tells this scheduler's engines to claim nothing more. Their runs get 30 s to end, or none in a `hurry`."""
@@ -395,9 +431,9 @@ class Scheduler:
 
     # For the command line
 
-    def _engine_troubles(self, session: str | None) -> list[str]:
+    def _engine_troubles(self, session: str | None, queue: str | None) -> list[str]:
         with self._store.read() as tx:
-            return engine_troubles(tx, self._machine, self._settings, session)
+            return engine_troubles(tx, self._machine, self._settings, session, queue)
 
     @contextmanager
     def _looping(self, job: Job) -> Iterator[Iterator[Run]]:
@@ -475,12 +511,13 @@ class Scheduler:
         )
 
     @contextmanager
-    def _serving(self, engine: "Engine", limits: dict[str, int | None]) -> Iterator[None]:
-        self._engines[engine] = limits
+    def _serving(self, engines: Sequence["Engine"], limits: dict[str, int | None]) -> Iterator[None]:
+        self._engines.update(dict.fromkeys(engines, limits))
         try:
             yield
         finally:
-            del self._engines[engine]
+            for engine in engines:
+                del self._engines[engine]
 
     @contextmanager
     def _own_engine(self) -> Iterator["Background"]:

@@ -12,6 +12,8 @@ from support.receivers import WebhookReceiver
 from support.waiting import ended, is_alive, lines_of, until
 from wakeful import At, Call, Command, Every, Job, Reminder, Scheduler
 
+pytestmark = pytest.mark.both_databases
+
 WITNESS = 'echo "$WAKEFUL_JOB $WAKEFUL_SCHEDULED_FOR $WAKEFUL_ATTEMPT" >>witness'
 
 
@@ -25,6 +27,7 @@ def assert_each_ran_once_or_is_on_record(scheduler, witness, jobs):
     return Counter(str(run.status) for run in runs)
 
 
+@pytest.mark.sqlite_only
 def test_killed_five_times_during_a_thousand_jobs_it_loses_none_and_repeats_none(scheduler, serve, tmp_path):
     engine = serve()
     scheduler.add_many(Job(f"j{n}", At("now"), Command(f"{WITNESS}; sleep 0.2"), grace="1h") for n in range(1000))
@@ -115,9 +118,14 @@ def test_a_cancel_clears_up_after_a_dead_engine_with_no_other_running(scheduler,
 
 def freeze(engine, scheduler):
     """Not in the middle of a transaction, where it would hold the store's lock against everybody."""
-    with scheduler._store.write():
-        engine.signal(signal.SIGSTOP)
-        until(lambda: subprocess.getoutput(f"ps -o stat= -p {engine.process.pid}").startswith("T"))
+    while True:
+        with scheduler._store.write() as tx:
+            engine.signal(signal.SIGSTOP)
+            until(lambda: subprocess.getoutput(f"ps -o stat= -p {engine.process.pid}").startswith("T"))
+            busy = "SELECT count(*) FROM pg_stat_activity WHERE xact_start IS NOT NULL AND datname IS NOT NULL"
+            if tx.is_alone or tx._connection.exec_driver_sql(busy).scalar() == 1:
+                return
+        engine.signal(signal.SIGCONT)
 
 
 @pytest.fixture

@@ -5,6 +5,8 @@ import pytest
 from wakeful import At, Command, Cron, Every, InvalidInput, Job, Prompt, Reminder
 from wakeful.testing import FakeAgent
 
+pytestmark = pytest.mark.both_databases
+
 MIDNIGHT = datetime(2030, 1, 1, tzinfo=UTC)
 
 

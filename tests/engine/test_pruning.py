@@ -3,6 +3,8 @@ import pytest
 from wakeful import At, Every, Job, NotFound, Prompt, Reminder, current_run
 from wakeful.testing import FakeAgent
 
+pytestmark = pytest.mark.both_databases
+
 
 def test_history_is_kept_to_its_count_and_the_counters_still_add_up(sandbox):
     box = sandbox(config={"history": {"max_runs": 10}})

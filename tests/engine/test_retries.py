@@ -7,6 +7,8 @@ from wakeful import At, Command, Every, Job, Prompt
 from wakeful.model.context import RunFailed
 from wakeful.testing import FakeAgent
 
+pytestmark = pytest.mark.both_databases
+
 
 def gaps(box):
     return [(b.at - a.at).total_seconds() for a, b in pairwise(box.agent.turns)]

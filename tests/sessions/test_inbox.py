@@ -137,6 +137,8 @@ def test_async_for_gives_each_message_and_a_cancelled_wait_loses_none(scheduler)
 def test_a_host_that_is_killed_takes_its_own_jobs_with_it_and_leaves_a_record(scheduler):
     code = """
 import os, wakeful
+
+pytestmark = pytest.mark.both_databases
 with wakeful.Scheduler().inbox() as inbox:
     inbox.call("cron_create", {"every": "1h", "prompt": "fleeting"})
     inbox.call("cron_create", {"every": "1h", "prompt": "lasting", "durable": True})

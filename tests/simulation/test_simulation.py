@@ -86,7 +86,6 @@ def test_an_engine_that_wakes_up_reaped_claims_nothing_under_its_old_generation(
 @pytest.mark.parametrize(
     ("owner", "name", "stand_in", "complaint"),
     [
-        (finish, "_may_end", lambda tx, run, report: True, "promise 2: no rule asked for this repeat"),
         (Jobs, "lock_unchanged", lambda self, records: {record.id for record in records}, "promise 2|UNIQUE"),
         (Deliveries, "release", lambda self, generation, keep=(): None, "promise 3: a delivery never ended"),
         (finish, "book_unanswered", lambda tx, record, run: None, "promise 4: spending is missing"),
@@ -94,7 +93,6 @@ def test_an_engine_that_wakes_up_reaped_claims_nothing_under_its_old_generation(
         (claim, "choose", lambda ready, slots, shares: list(ready), "runs of one (session|lock) overlap"),
     ],
     ids=[
-        "the fence",
         "the compare-and-set",
         "the release of a dead engine's sends",
         "the guess at a lost request",
@@ -107,6 +105,19 @@ def test_it_notices_when_a_safeguard_is_taken_out(world, monkeypatch, owner, nam
     assert_some_history_shows(world, complaint)
 
 
+def test_it_notices_when_the_fence_on_results_is_taken_out(world, monkeypatch):
+    def answers_after_its_retry_has_begun(world):
+        world.user.add(Job("j", At("in 2s"), Reminder("r"), on_interrupt="retry"))
+        sleeper = world.start_engine(world.hosts[0])
+        world.pass_time(2)
+        sleeper.freeze(80)
+        world.start_engine(world.hosts[1])
+        world.pass_time(90)
+
+    monkeypatch.setattr(finish, "_may_end", lambda tx, run, report: True)
+    assert_some_history_shows(world, "promise 2: no rule asked for this repeat", answers_after_its_retry_has_begun)
+
+
 def test_with_neither_the_compare_and_set_nor_its_backstop_an_occurrence_has_two_rows(world, monkeypatch):
     monkeypatch.setattr(Jobs, "lock_unchanged", lambda self, records: {record.id for record in records})
     with world.store._database.transaction(write=True) as connection:
@@ -114,10 +125,10 @@ def test_with_neither_the_compare_and_set_nor_its_backstop_an_occurrence_has_two
     assert_some_history_shows(world, "promise 2: an occurrence has two rows")
 
 
-def assert_some_history_shows(world, complaint):
+def assert_some_history_shows(world, complaint, script=None):
     for seed in range(300):
         try:
-            world.play(seed)
+            world.play(seed, script)
         except Violation as violation:
             said = str(violation)
             assert f"scripts/simulate --first {seed} --count 1" in said

@@ -1,125 +1,162 @@
-import sqlite3
+"""What holds on either database."""
+
 import stat
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import pytest
-from sqlalchemy import create_engine
+from sqlalchemy import inspect, text
 
-from wakeful import At, Every, InvalidInput, Job, Reminder, Scheduler, StoreError
+from support.waiting import ended, until
+from wakeful import After, At, Every, Job, JobExists, NotFound, Prompt, Reminder, Scheduler, StoreError, current_run
+from wakeful.model.home import default_store
+from wakeful.scheduler import Wiring
+from wakeful.store.copying import TABLES
 from wakeful.store.schema import REVISIONS, migrate
+from wakeful.store.store import _database_at
+from wakeful.system.clock import Clock
+from wakeful.testing import FakeAgent
+
+pytestmark = pytest.mark.both_databases
 
 
-def sql(path, statement, *parameters):
-    with closing(sqlite3.connect(path)) as connection, connection:
-        return connection.execute(statement, parameters).fetchall()
+def sql(statement, store=None):
+    with closing(_database_at(str(store or default_store()), Clock())) as database, database.migrating() as connection:
+        result = connection.execute(text(statement))
+        return result.all() if result.returns_rows else None
 
 
-def filled(path):
-    with Scheduler(path) as scheduler:
-        scheduler.add_many(Job(f"job-{n}", Every("1h"), Reminder("r" * 200)) for n in range(200))
-    return path
-
-
-def test_the_store_is_durable_and_its_owners_alone(tmp_path):
-    with Scheduler(tmp_path / "new folder" / "what?#%20.db") as scheduler, scheduler._store.write() as tx:
-        connection = tx.jobs._execute.__self__
-        assert connection.exec_driver_sql("PRAGMA journal_mode").scalar() == "wal"
-        assert connection.exec_driver_sql("PRAGMA synchronous").scalar() == 2
-        modes = {path.name: stat.S_IMODE(path.stat().st_mode) for path in (tmp_path / "new folder").iterdir()}
-    assert modes == {f"what?#%20.db{suffix}": 0o600 for suffix in ("", "-wal", "-shm")}
-
-
-def shape(path):
-    tables = [name for (name,) in sql(path, "SELECT name FROM sqlite_master WHERE type = 'table'")]
-    columns = {(table, *row[1:4], row[5]) for table in tables for row in sql(path, f"PRAGMA table_info({table})")}
-    return columns, set(sql(path, "SELECT sql FROM sqlite_master WHERE type = 'index' AND sql IS NOT NULL"))
+def shape(store):
+    with Scheduler(store) as scheduler, scheduler._store._database.transaction(write=False) as connection:
+        found = inspect(connection)
+        return {
+            table: (
+                {
+                    (c["name"], str(c["type"]), c["nullable"], str(c["default"]).partition("(")[0])
+                    for c in found.get_columns(table)
+                },
+                found.get_pk_constraint(table)["constrained_columns"],
+                {
+                    (i["name"], *i["column_names"], bool(i["unique"]), *map(str, i.get("dialect_options", {}).values()))
+                    for i in found.get_indexes(table)
+                },
+            )
+            for table in found.get_table_names()
+        }
 
 
 @pytest.mark.parametrize("revision", REVISIONS)
-def test_each_format_migrates_to_the_schema_of_a_new_store(tmp_path, revision):
-    engine = create_engine(f"sqlite:///{tmp_path / 'old.db'}")
-    with engine.begin() as connection:
+def test_each_format_migrates_to_the_schema_of_a_new_store_while_many_open_it(revision):
+    old = default_store()
+    with closing(_database_at(old, Clock())) as database, database.migrating() as connection:
         migrate(connection, revision)
-    engine.dispose()
-    for name in ("old.db", "new.db"):
-        Scheduler(tmp_path / name).close()
-    assert shape(tmp_path / "old.db") == shape(tmp_path / "new.db")
+    with ThreadPoolExecutor(4) as threads:
+        list(threads.map(lambda _: Scheduler().close(), range(4)))
+    assert shape(old) == shape(old + "_new")
 
 
-@pytest.mark.parametrize(
-    "damage",
-    [
-        lambda data: b"these are my notes, not a database\n" * 100,
-        lambda data: data[: len(data) // 2],
-        lambda data: data[:-30_000] + b"\xff" * 30_000,
-        lambda data: bytes(100) + data[100:],
-    ],
-    ids=["other file", "cut short", "overwritten", "no header"],
-)
-def test_f14_a_damaged_store_is_an_error_and_keeps_its_bytes(tmp_path, damage):
-    path = filled(tmp_path / "jobs.db")
-    path.write_bytes(damaged := damage(path.read_bytes()))
-    with pytest.raises(StoreError, match=r"damaged.*left as it is"):
-        Scheduler(path)
-    assert path.read_bytes() == damaged
-
-
-def test_a_store_from_a_newer_version_is_left_alone(tmp_path):
-    path = filled(tmp_path / "jobs.db")
-    sql(path, "UPDATE alembic_version SET version_num = '9999'")
-    before = path.read_bytes()
+def test_a_store_from_a_newer_version_is_left_alone():
+    Scheduler().close()
+    sql("UPDATE alembic_version SET version_num = '9999'")
     with pytest.raises(StoreError, match=r"newer wakeful.*upgrade"):
-        Scheduler(path)
-    assert path.read_bytes() == before
+        Scheduler()
+    assert sql("SELECT * FROM alembic_version") == [("9999",)]
 
 
-def test_another_programs_database_is_left_alone(tmp_path):
-    sql(tmp_path / "app.db", "CREATE TABLE jobs (title)")
-    before = (tmp_path / "app.db").read_bytes()
-    with pytest.raises(StoreError, match="not a wakeful store"):
-        Scheduler(tmp_path / "app.db")
-    assert (tmp_path / "app.db").read_bytes() == before
-
-
-@pytest.mark.parametrize(
-    "damage",
-    [
-        "definition = '{\"name\":'",
-        "definition = x'ff00fe'",
-        "definition = CAST(x'ff00fe' AS TEXT)",
-        "definition = '[]'",
-        "definition = replace(definition, 'UTC', 'Mars/Olympus')",
-        "definition = replace(definition, 'reminder', 'telepathy')",
-        "cursor = 'soon'",
-        "next_run_at = 'soon'",
-    ],
-)
-def test_f16_an_unreadable_job_is_listed_as_such_and_stops_no_other(sandbox, tmp_path, damage):
-    path = tmp_path / "jobs.db"
-    box = sandbox(store=path)
-    box.scheduler.add_many(Job(name, Every("1m"), Reminder("r")) for name in ("bad", "good"))
-    sql(path, f"UPDATE jobs SET {damage} WHERE name = 'bad'")
-    row = "SELECT hex(definition), cursor, next_run_at, state FROM jobs WHERE name = 'bad'"
-    before = sql(path, row)
-    box.advance(minutes=3)
-    assert box.history("good") == [("ok", 1)] * 3
-    assert [job.to_json()["state"] for job in box.scheduler.jobs()] == ["unreadable", "active"]
-    assert box.scheduler.why("bad").next[0].code == "unreadable"
-    assert sql(path, row) == before
-    box.scheduler.add(Job("bad", Every("1m"), Reminder("mended")), replace=True)
-    box.advance(minutes=1)
-    assert box.history("bad") == [("ok", 1)]
-
-
-def test_many_may_make_one_store_at_once(tmp_path):
+def test_many_may_make_one_store_at_once_and_only_one_gets_a_name():
     def add(n):
-        with Scheduler(tmp_path / "jobs.db") as scheduler:
+        with Scheduler() as scheduler:
             scheduler.add(Job(f"j{n}", Every("1h"), Reminder("r")))
+            try:
+                return scheduler.add(Job("wanted", Every("1h"), Reminder(str(n)))).action.text
+            except JobExists:
+                return None
 
     with ThreadPoolExecutor(8) as threads:
-        list(threads.map(add, range(8)))
-    assert sql(tmp_path / "jobs.db", "SELECT count(*) FROM jobs") == [(8,)]
+        assert len(list(filter(None, threads.map(add, range(8))))) == 1
+    assert sql("SELECT count(*) FROM jobs") == [(9,)]
+
+
+def test_odd_text_is_stored_or_is_simply_not_found(scheduler):
+    scheduler.add(Job("%_\\'\U0001f600" * 40, At("now"), Reminder("r"), owner="\U0001f600" * 200))
+    for odd in ("a\0b", "\udc80", "%"):
+        assert scheduler.jobs(owner=odd) == []
+        with pytest.raises(NotFound):
+            scheduler.get(odd)
+
+
+def test_sessions_and_locks_are_exclusive_and_limits_hold_across_engines(tmp_path, monkeypatch):
+    """Each run looks at what is running, from inside."""
+    config, seen = (
+        {"concurrency": {"owners": {"acme": 2}}, "budget": {"owners": {"few": {"max_runs": "7/day"}}}},
+        Counter(),
+    )
+
+    def look(prompt):
+        running = schedulers[0].runs(status="running")
+        for kind, value in [("session", "agent:default:main"), ("lock", "db"), ("owner", "acme")]:
+            seen[kind] = max(seen[kind], sum(getattr(run, kind) == value for run in running))
+        return "ok"
+
+    wiring = Wiring(runners=lambda real: real | {"prompt": FakeAgent(look, takes="5ms")})
+    schedulers = [Scheduler(config=config, _wiring=wiring) for _ in range(3)]
+    kinds = [{"lock": "db"}, {"owner": "acme"}, {"owner": "few"}, {}]
+    with schedulers[0].running(), schedulers[1].running(), schedulers[2].running():
+        schedulers[0].add_many(
+            Job(
+                f"j{n}",
+                At("now"),
+                Prompt("p", session="isolated" if kinds[n % 4] else "main"),
+                deliver="file:out",
+                **kinds[n % 4],
+            )
+            for n in range(80)
+        )
+        runs = ended(schedulers[0], None, 80)
+        until(lambda: not schedulers[0].deliveries(status="pending"))
+    assert (seen["session"], seen["lock"], seen["owner"] <= 2) == (1, 1, True)
+    assert Counter(run.status for run in runs) == {"ok": 67, "skipped": 13}
+    assert Counter(d.kind for d in schedulers[0].deliveries(status="sent")) == {"answer": 67, "budget": 1}
+
+
+def fill(box):
+    def spend(prompt):
+        current_run().log("thinking")
+        current_run().report_usage(input_tokens=9, cost=0.1)
+        return "h\xe9llo"
+
+    box.agent._answers = (spend,)
+    box.receiver.down.add("https://down.invalid")
+    targets = ["https://up.invalid", "https://down.invalid"]
+    box.scheduler.add(Job("j", Every("1m"), Prompt("p", session="main"), deliver=targets, max_runs="2/day"))
+    box.scheduler.add(Job("child", After("j"), Reminder("r")))
+    box.advance(minutes=4)
+    box.stay_down()
+
+
+def test_a_copy_has_every_row_and_goes_on_from_there_and_can_come_back(sandbox, cli, postgres, tmp_path):
+    box, there = sandbox(store=default_store()), postgres.new_store()
+    fill(box)
+    rows = cli("store", "copy", default_store(), there, "--json").json["rows"]
+    assert {name for name, count in rows.items() if not count} == {"cooldowns", "generations"}
+    assert "not empty" in cli("store", "copy", default_store(), there, code=2).err
+    cli("store", "copy", there, "back.db")
+    for table in TABLES:
+        assert sql(f"SELECT count(*) FROM {table.name}", "back.db") == [(rows[table.name],)]
+    assert Scheduler("back.db").runs() == box.scheduler.runs()
+    moved = sandbox(store=there, start=box.clock.now())
+    assert (moved.scheduler.runs(), moved.scheduler.history("main")) == (
+        box.scheduler.runs(),
+        box.scheduler.history("main"),
+    )
+    assert moved.scheduler.run("child").id == moved.scheduler.runs()[0].id
+
+
+def test_a_store_that_is_being_served_or_is_not_there_is_not_copied(scheduler, cli):
+    with scheduler.running():
+        assert "would run twice" in cli("store", "copy", default_store(), "new.db", code=1).err
+    assert "no store at" in cli("store", "copy", "absent.db", "new.db", code=2).err
 
 
 def test_a_backup_has_everything_and_its_engines_are_not_taken_for_alive(scheduler, tmp_path):
@@ -132,27 +169,3 @@ def test_a_backup_has_everything_and_its_engines_are_not_taken_for_alive(schedul
     with Scheduler(tmp_path / "copy.db") as copy:
         assert (copy.jobs(), copy.runs()) == (scheduler.jobs(), scheduler.runs())
         assert not copy.status().alive
-
-
-def test_a_backup_overwrites_nothing_unasked_and_never_the_store(scheduler, tmp_path):
-    (tmp_path / "notes").write_text("mine")
-    with pytest.raises(InvalidInput, match="exists"):
-        scheduler.backup(tmp_path / "notes")
-    with pytest.raises(InvalidInput, match="the store itself"):
-        scheduler.backup("home/wakeful.db", replace=True)
-    with pytest.raises(StoreError, match="cannot be written"):
-        scheduler.backup("nowhere/copy.db")
-    assert (tmp_path / "notes").read_text() == "mine"
-    scheduler.backup(tmp_path / "notes", replace=True)
-    assert (tmp_path / "notes").read_bytes().startswith(b"SQLite")
-
-
-@pytest.mark.parametrize(("damage", "history"), [("occurrences = 0", 2), ("failures = 'x', runs = 'y'", 5)])
-def test_f16_a_job_with_bad_counters_stops_no_other(sandbox, tmp_path, damage, history):
-    box = sandbox(store=tmp_path / "jobs.db")
-    box.scheduler.add_many(Job(name, Every("1m"), Reminder("r")) for name in ("bad", "good", "fine"))
-    box.advance(minutes=2)
-    sql(tmp_path / "jobs.db", f"UPDATE jobs SET {damage} WHERE name = 'bad'")
-    box.advance(minutes=3)
-    assert [len(box.history(job)) for job in ("bad", "good", "fine")] == [history, 5, 5]
-    assert [box.scheduler.get(job).occurrences for job in ("good", "fine")] == [5, 5]

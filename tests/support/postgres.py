@@ -20,11 +20,11 @@ def free_port():
 
 class Postgres:
     def __init__(self):
-        self._folder, self.port, self._schemas = Path(tempfile.mkdtemp(prefix="wakeful-pg-")), free_port(), count()
+        self.folder, self.port, self._schemas = Path(tempfile.mkdtemp(prefix="wakeful-pg-")), free_port(), count()
         # It refuses to run as root.
         self.user = "nobody" if os.geteuid() == 0 else None
         if self.user:
-            shutil.chown(self._folder, self.user)
+            shutil.chown(self.folder, self.user)
 
     def __enter__(self):
         self._run("initdb", "--no-sync", "--auth=trust", "--username=tester", "--encoding=UTF8", "--locale=C")
@@ -33,22 +33,22 @@ class Postgres:
 
     def __exit__(self, *error):
         self._run("pg_ctl", "stop", "--mode=immediate", check=False)
-        shutil.rmtree(self._folder)
+        shutil.rmtree(self.folder)
 
     def start(self):
         options = f"-p {self.port} -c listen_addresses=127.0.0.1 -c unix_socket_directories=''"
-        self._run("pg_ctl", "start", "--wait", "--log", self._folder / "log", "-o", options)
+        self._run("pg_ctl", "start", "--wait", "--log", self.folder / "log", "-o", options)
 
     def crash(self):
         self._run("pg_ctl", "stop", "--mode=immediate")
 
     @property
     def log(self):
-        return (self._folder / "log").read_text()
+        return (self.folder / "log").read_text()
 
     def new_store(self):
         return f"postgresql://tester@127.0.0.1:{self.port}/postgres?schema=store_{next(self._schemas)}"
 
     def _run(self, program, *arguments, check=True):
-        command = [Path(INITDB).resolve().with_name(program), "-D", self._folder / "data", *arguments]
+        command = [Path(INITDB).resolve().with_name(program), "-D", self.folder / "data", *arguments]
         subprocess.run(command, user=self.user, cwd="/", env={"LC_ALL": "C"}, capture_output=True, check=check)

@@ -30,7 +30,9 @@ app = typer.Typer(
 
 StoreOption = Annotated[
     str | None,
-    typer.Option("--store", metavar="PATH", help="The store, in place of WAKEFUL_STORE or the one in WAKEFUL_HOME."),
+    typer.Option(
+        "--store", metavar="PATH|URL", help="The store, in place of WAKEFUL_STORE or the one in WAKEFUL_HOME."
+    ),
 ]
 LimitOption = Annotated[int, typer.Option("--limit", "-n", metavar="N", help="How many.")]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON.")]
@@ -59,8 +61,8 @@ class Invocation:
             for line in lines():
                 typer.echo(line, self.out)
 
-    def warn_of_engines(self, session: str | None = None) -> None:
-        for trouble in self.scheduler._engine_troubles(session):
+    def warn_of_engines(self, session: str | None = None, queue: str | None = None) -> None:
+        for trouble in self.scheduler._engine_troubles(session, queue):
             warn(trouble)
 
     def despite_the_config(self) -> Scheduler:

@@ -135,7 +135,7 @@ def report(call: Invocation, record: JobRecord, verb: str) -> None:
     if isinstance(job.action, Prompt) and (doubt := misspelt_provider(job.action.model)):
         warn(doubt)
     if record.enabled:
-        call.warn_of_engines(record._session)
+        call.warn_of_engines(record._session, record._queue)
 
 
 @command(

@@ -11,6 +11,7 @@ from wakeful.cli.app import Invocation, JobArgument, command
 from wakeful.cli.terminal import coloured, facts, harmless
 from wakeful.model.home import config_path
 from wakeful.model.job import describe
+from wakeful.model.record import DEFAULT_QUEUE
 from wakeful.schedules.moments import distance_in_words, moment_and_distance
 from wakeful.schedules.zones import local_zone
 
@@ -21,7 +22,9 @@ def status(call: Invocation, /) -> None:
     state, now = call.scheduler.status(), call.now
     paths = {"store": call.scheduler._store.location, "config": str(config_path())}
     engines = [
-        f"{engine.process}, started {distance_in_words(engine.started_at, now)}"
+        engine.process
+        + ("" if engine.queue == DEFAULT_QUEUE else f" for {engine.queue}")
+        + f", started {distance_in_words(engine.started_at, now)}"
         + ("" if engine.responsive else f", but last heard {distance_in_words(engine.renewed_at, now)}")
         for engine in state.engines
     ]

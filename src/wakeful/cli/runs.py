@@ -45,7 +45,7 @@ def run_now(
         call.answer(
             run.to_json, lambda: [harmless(f"Queued run {run.id} of {run.job}. See: wakeful logs {run.id} --follow")]
         )
-        call.warn_of_engines(run.session)
+        call.warn_of_engines(run.session, record._queue)
         return
     call.answer(run.to_json, lambda: [harmless(run.output).removesuffix("\n")] if run.output else [])
     warn_of_undelivered(call, run.deliveries)

@@ -13,6 +13,7 @@ from wakeful.errors import InvalidInput, did_you_mean, quoted
 from wakeful.ledger.messages import MESSAGE_OPTIONS
 from wakeful.model.actions import Prompt
 from wakeful.model.definition import with_changes
+from wakeful.model.heartbeat import CHECKLIST, HEARTBEAT
 from wakeful.model.job import Job
 from wakeful.model.session import Session, Turn
 from wakeful.model.session_keys import MAIN
@@ -21,12 +22,6 @@ from wakeful.schedules import Every
 from wakeful.schedules.moments import moment_and_distance
 from wakeful.schedules.zones import local_zone
 from wakeful.workspace.folders import made, workspace_of
-
-HEARTBEAT = (
-    "This is your heartbeat. Deal with any messages above, and with the checklist below if there is one. "
-    "If nothing needs the user's attention, answer only HEARTBEAT_OK."
-)
-CHECKLIST = "HEARTBEAT.md"
 
 SessionOption = Annotated[
     str, typer.Option("--session", metavar="SESSION", help="main, or session:NAME for another conversation.")

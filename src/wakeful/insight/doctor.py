@@ -15,14 +15,14 @@ from wakeful.agent.surroundings import Surroundings
 from wakeful.channels import check_target, open_target
 from wakeful.errors import WakefulError, quoted
 from wakeful.insight.deliveries import how_it_stands
-from wakeful.insight.status import NO_ENGINE, RECENT, overview, serving, stale_configs
+from wakeful.insight.status import NO_ENGINE, RECENT, no_engine_for, overview, serving, stale_configs
 from wakeful.ledger.batches import BATCH
 from wakeful.model.actions import Prompt
 from wakeful.model.context import require_folder
 from wakeful.model.delivery import DeliveryStatus
 from wakeful.model.home import config_path, load_settings
 from wakeful.model.job import Job
-from wakeful.model.record import DEFAULT_QUEUE, JobRecord, JobState, command_on
+from wakeful.model.record import JobRecord, JobState, command_on
 from wakeful.model.session_keys import agent_name
 from wakeful.model.settings import Settings
 from wakeful.model.target import NOWHERE, kind_of
@@ -97,7 +97,10 @@ def _engines(store: Store, settings: Settings | None) -> Iterator[Check]:
     with store.read() as tx:
         state = overview(tx, Machine())
         stale = stale_configs(serving(tx, Machine()), settings) if settings else []
-        overdue = tx.jobs.count_due(DEFAULT_QUEUE, tx.now - TOO_LATE) if state.alive else state.overdue
+        queues = tx.jobs.queues()
+        overdue = sum(tx.jobs.count_due(queue, tx.now - TOO_LATE) for queue in queues) if state.alive else state.overdue
+    for queue in sorted({*queues} - {engine.queue for engine in state.engines}) if state.engines else ():
+        yield Check("engines", "fault", no_engine_for(queue))
     for engine in state.engines:
         if engine.responsive:
             yield Check("engines", "ok", f"{engine.process} is serving")

@@ -6,6 +6,7 @@ from wakeful.errors import quoted
 from wakeful.insight.finding import Finding
 from wakeful.insight.inquiry import Inquiry
 from wakeful.insight.status import awaits_outside_agent, hosts_of, serving
+from wakeful.ledger.fleet import is_untaken
 from wakeful.ledger.notices import raise_command
 from wakeful.ledger.spending import caps_of, first_reached, payer_of
 from wakeful.ledger.tick import live_open_runs, plan
@@ -13,6 +14,7 @@ from wakeful.model.job import timeout_of
 from wakeful.model.record import STAND_IN, JobState, command_on
 from wakeful.model.run import LedgerRun, Status
 from wakeful.rules.overlap import admit
+from wakeful.rules.slots import Shares
 from wakeful.schedules.durations import roughly
 
 # A clock that is put right by a few seconds is no fault to speak of.
@@ -56,7 +58,9 @@ class LookAhead(Inquiry):
             )
             return
         engines = engines or serving(tx, self._machine, self._record._queue)
-        if not engines:
+        if not engines and (queue := self._job.queue):
+            yield Finding("no_engine", f"No scheduler serves its queue, {queue}.", f"wakeful serve --queue {queue}")
+        elif not engines:
             yield Finding("no_engine", "No scheduler is running, so nothing will start.", "wakeful serve")
         elif not any(engine.holds_lease(self._now) for engine in engines):
             silent = roughly(self._now - engines[0].renewed_at)
@@ -85,6 +89,12 @@ class LookAhead(Inquiry):
                 return Finding("stalled", text, "wakeful doctor")
         if run.stop_reason:
             return Finding("stopping", f"Run {run.id} has been told to stop, and is settling.")
+        if is_untaken(run):
+            return Finding(
+                "no_worker",
+                f"Run {run.id} has been handed on, and no worker has taken it yet.",
+                "wakeful worker --temporal ADDRESS",
+            )
         limit = self._when(run.started_at + timeout_of(self._job))
         text = f"Run {run.id} has been running for {roughly(self._now - run.started_at)}, and times out {limit}."
         return Finding("running", text, f"wakeful cancel {run.id}")
@@ -110,6 +120,12 @@ class LookAhead(Inquiry):
         for other in self._tx.runs.holding(run.lock) if run.lock else ():
             text = f"Run {run.id} waits for the lock {run.lock}, which run {other.id} of {other.job} holds."
             return Finding("lock", text, f"wakeful cancel {other.id}")
+        shares = Shares(self._settings, *self._tx.line.shares())
+        if (is_owner := shares.owner_is_full(run.owner)) or run.profile in shares.full_profiles():
+            whose = f"its owner {quoted(run.owner)}" if is_owner else "its agent"
+            return Finding(
+                "share", f"Run {run.id} waits, since {whose} has as many running as [concurrency] in the config allows."
+            )
         if hosts_of(self._tx, self._machine, run.session):
             return Finding("queued", f"Run {run.id} is ready, and starts when its session's host takes it.")
         engines = serving(self._tx, self._machine, run.queue or "")

@@ -5,7 +5,7 @@ from typing import Any
 
 from wakeful.model.delivery import DeliveryStatus
 from wakeful.model.generation import Generation
-from wakeful.model.record import DEFAULT_QUEUE, OVERDUE_AFTER, JobState, Scope
+from wakeful.model.record import DEFAULT_QUEUE, OVERDUE_AFTER, PRIVATE, JobState, Scope
 from wakeful.model.settings import Settings
 from wakeful.schedules.moments import iso
 from wakeful.store import Transaction
@@ -20,6 +20,7 @@ NO_ENGINE = "no scheduler is running, so nothing will start. Run `wakeful serve`
 class EngineStatus:
     process: str
     pid: int
+    queue: str
     started_at: datetime
     renewed_at: datetime
     # False where the process exists but has let its lease run out: it is stopped, asleep or stuck.
@@ -49,9 +50,10 @@ class Overview:
         return vars(self) | {"alive": self.alive, "engines": engines, "next_run_at": iso(self.next_run_at)}
 
 
-def serving(tx: Transaction, machine: Machine, queue: str = DEFAULT_QUEUE) -> list[Generation]:
-    """The newest generation of each live process that works for a queue."""
-    alive = (g for g in tx.generations.all() if g.queue == queue and g.is_alive(machine, tx.now))
+def serving(tx: Transaction, machine: Machine, queue: str | None = None) -> list[Generation]:
+    """The newest generation of each live engine that serves that queue, or any that is not private."""
+    wanted = (g for g in tx.generations.all() if g.queue == queue or not (queue or g.queue.startswith(PRIVATE)))
+    alive = (g for g in wanted if g.is_alive(machine, tx.now))
     return list({(g.machine, g.process): g for g in alive}.values())
 
 
@@ -63,14 +65,23 @@ def awaits_outside_agent(tx: Transaction, session: str | None) -> bool:
     return bool(session and (found := tx.sessions.get(session)) and found.outside)
 
 
-def engine_troubles(tx: Transaction, machine: Machine, settings: Settings, session: str | None) -> list[str]:
+def engine_troubles(
+    tx: Transaction, machine: Machine, settings: Settings, session: str | None, queue: str | None
+) -> list[str]:
     """What somebody who is giving the engines work should know first."""
     if hosts_of(tx, machine, session):
         return []
     if awaits_outside_agent(tx, session):
         return [f"the session {session} belongs to an outside agent that is not running, so this waits for it."]
     engines = [generation for generation in serving(tx, machine) if generation.holds_lease(tx.now)]
-    return stale_configs(engines, settings) if engines else [NO_ENGINE]
+    unserved = sorted({*([queue] if queue else tx.jobs.queues())} - {engine.queue for engine in engines})
+    if not engines and unserved in ([], [DEFAULT_QUEUE]):
+        return [NO_ENGINE]
+    return [*stale_configs(engines, settings), *map(no_engine_for, unserved)]
+
+
+def no_engine_for(queue: str) -> str:
+    return f"no scheduler serves the queue {queue}, so its jobs will not start. Run `wakeful serve --queue {queue}`."
 
 
 def stale_configs(engines: Iterable[Generation], settings: Settings) -> list[str]:
@@ -83,10 +94,10 @@ def stale_configs(engines: Iterable[Generation], settings: Settings) -> list[str
 
 
 def overview(tx: Transaction, machine: Machine) -> Overview:
-    counts = tx.jobs.count_by_state()
+    counts, queues = tx.jobs.count_by_state(), tx.jobs.queues()
     return Overview(
         engines=[
-            EngineStatus(g.label, g.process.pid, g.started_at, g.renewed_at, g.holds_lease(tx.now))
+            EngineStatus(g.label, g.process.pid, g.queue, g.started_at, g.renewed_at, g.holds_lease(tx.now))
             for g in serving(tx, machine)
         ],
         jobs={str(state): counts.get(state, 0) for state in JobState if state != JobState.REMOVED},
@@ -95,7 +106,7 @@ def overview(tx: Transaction, machine: Machine) -> Overview:
             "pending": tx.deliveries.count(DeliveryStatus.PENDING),
             "failed": tx.deliveries.count(DeliveryStatus.FAILED, since=tx.now - RECENT),
         },
-        overdue=tx.jobs.count_due(DEFAULT_QUEUE, tx.now - OVERDUE_AFTER),
-        next_run_at=tx.jobs.next_time(Scope(DEFAULT_QUEUE), tx.now),
+        overdue=sum(tx.jobs.count_due(queue, tx.now - OVERDUE_AFTER) for queue in queues),
+        next_run_at=min(filter(None, (tx.jobs.next_time(Scope(queue), tx.now) for queue in queues)), default=None),
         failing={record.name: record.failures for record in tx.jobs.failing(MOST_FAILING, ended_since=tx.now - RECENT)},
     )

@@ -17,7 +17,7 @@ def take(tx: Transaction, run_id: str, generation: str, settings: Settings) -> L
     if not tx.generations.hold(generation):
         raise Fenced
     record, run = _locked(tx, run_id)
-    if not (record and run and _is_untaken(run)):
+    if not (record and run and is_untaken(run)):
         return None
     run.generation = generation
     tx.line.restamp(run)
@@ -27,12 +27,12 @@ def take(tx: Transaction, run_id: str, generation: str, settings: Settings) -> L
 
 def adopt(tx: Transaction, generation: str, queue: str, settings: Settings, *, hands_on: bool) -> list[LedgerRun]:
     """Those whose engine has gone. An engine with no workers carries out itself any that has not begun."""
-    orphans = [run for run in tx.line.orphans(queue) if hands_on or _is_untaken(run)]
+    orphans = [run for run in tx.line.orphans(queue) if hands_on or is_untaken(run)]
     if orphans and not tx.generations.hold(generation):
         raise Fenced
     records, adopted = tx.jobs.lock({run.job_id for run in orphans}), []
     for run in tx.line.orphans(queue) if orphans else ():
-        if (record := records.get(run.job_id)) and (hands_on or _is_untaken(run)):
+        if (record := records.get(run.job_id)) and (hands_on or is_untaken(run)):
             run.generation, run.handed_by = run.generation or generation, generation if hands_on else None
             tx.line.restamp(run)
             if not hands_on:
@@ -44,7 +44,7 @@ def adopt(tx: Transaction, generation: str, queue: str, settings: Settings, *, h
 def end_unless_taken(tx: Transaction, run_id: str, outcome: Outcome, settings: Settings) -> list[Ending]:
     """One that a worker has is that worker's to end, or its reaper's."""
     record, run = _locked(tx, run_id)
-    if not (record and run and _is_untaken(run)):
+    if not (record and run and is_untaken(run)):
         return []
     outcome = Outcome(Status.CANCELLED, run.stop_reason) if run.stop_reason else outcome
     endings = [end_run(tx, record, run, outcome, tx.now, settings)]
@@ -52,7 +52,7 @@ def end_unless_taken(tx: Transaction, run_id: str, outcome: Outcome, settings: S
     return endings
 
 
-def _is_untaken(run: LedgerRun) -> bool:
+def is_untaken(run: LedgerRun) -> bool:
     return run.status == Status.RUNNING and run.handed_by == (run.generation or "")
 
 

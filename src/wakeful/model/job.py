@@ -32,6 +32,10 @@ def checked_queue(name: str) -> str:
     return name
 
 
+def checked_queues(given: str | Sequence[str]) -> list[str]:
+    return list(dict.fromkeys(map(checked_queue, [given] if isinstance(given, str) else given or [""])))
+
+
 QueueName = Annotated[str, AfterValidator(checked_queue)]
 Place = Annotated[str, AfterValidator(read_place)]
 

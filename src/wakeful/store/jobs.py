@@ -4,7 +4,7 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, Select, bindparam, exists, func, select, union
 
-from wakeful.model.record import JobRecord, JobState, Scope
+from wakeful.model.record import PRIVATE, JobRecord, JobState, Scope
 from wakeful.store.records import Mapper
 from wakeful.store.tables import NOT_REMOVED, PROMPTS, QUEUED, REMOVED, RUNNING, SCHEDULED, jobs, runs, word
 from wakeful.store.topics import Queries, Topic
@@ -132,6 +132,14 @@ class Jobs(Queries):
         return self._records(
             _DUE[bool(scope.session)], **scope._asdict(), now=now, limit=limit, leave_out=list(leave_out)
         )
+
+    def queues(self) -> list[str]:
+        """Those that are not private and have a job with a time. Each is one step through an index."""
+        found: list[str] = []
+        query = select(func.min(jobs.c.queue)).where(SCHEDULED, jobs.c.queue > bindparam("last"))
+        while queue := self._execute(query, {"last": found[-1] if found else ""}).scalar():
+            found.append(queue)
+        return [queue for queue in found if not queue.startswith(PRIVATE)]
 
     def count_due(self, queue: str, by: datetime) -> int:
         query = select(func.count()).where(_IN_QUEUE, jobs.c.next_run_at <= by)

@@ -7,8 +7,11 @@ from temporalio.envconfig import ClientConfig
 from temporalio.exceptions import WorkflowAlreadyStartedError
 from temporalio.service import RPCError, RPCStatusCode
 
+from wakeful.engine import Engine
 from wakeful.engine.fleet_executor import FleetUnavailable
+from wakeful.engine.parts import Parts
 from wakeful.errors import WakefulError, quoted
+from wakeful.temporal.worker import work
 from wakeful.temporal.workflow import MARGIN, WORKFLOW, task_queue
 
 
@@ -27,6 +30,9 @@ async def connect(address: str) -> Client:
 class TemporalFleet:
     def __init__(self, client: Client) -> None:
         self._client = client
+
+    async def work(self, engine: Engine, parts: Parts, queue: str) -> None:
+        await work(engine, parts, self._client, queue)
 
     async def see_through(self, run_id: str, queue: str, limit: timedelta) -> str:
         try:
