@@ -36,7 +36,7 @@ def plan_timing(when: When, tz: str, *, recurring: bool, seed: str, now: datetim
         return Timing(given, notes=["It fires once. A task with `at` never recurs."])
     if not recurring:
         return Timing(At(first, tz=schedule.tz), notes=["It fires once, since recurring is false."])
-    _check_gaps(schedule, first, limits.min_interval)
+    check_gaps(schedule, first, limits.min_interval)
     timing = Timing(given, until=max(now + limits.expire_after, first))
     if timing.until == first:
         timing.notes.append(
@@ -57,7 +57,7 @@ def moved_by(cron: Cron, seed: str) -> int:
     return 1 + sha256(seed.encode()).digest()[0] % 4 if set(minute.split(",")) <= {"0", "00", "30"} else 0
 
 
-def _check_gaps(schedule: Schedule, moment: datetime, shortest: timedelta) -> None:
+def check_gaps(schedule: Schedule, moment: datetime, shortest: timedelta) -> None:
     for _ in range(GAPS_CHECKED):
         following = schedule.next_after(moment)
         if following is None:

@@ -1,0 +1,64 @@
+from collections.abc import Callable, Iterable
+from contextlib import ExitStack
+from datetime import datetime
+
+from wakeful.dropin.task import Task
+from wakeful.ledger import jobs
+from wakeful.model.actions import Reminder
+from wakeful.model.context import RunContext, Runner
+from wakeful.model.job import Job
+from wakeful.model.record import DEFAULT_QUEUE
+from wakeful.scheduler import Scheduler, Wiring
+from wakeful.system.clock import Clock
+from wakeful.system.threads import in_thread
+
+# A note costs nothing, so none waits its turn after a sleep. Nobody reads the history.
+_CONFIG = {"catch_up": {"spacing": "0s"}, "history": {"max_runs": 1, "max_age": "1h"}}
+
+
+class Mirror(Runner):
+    """The engine on a store in memory, with a job for each task that this process is to fire."""
+
+    def __init__(self, clock: Clock, on_due: Callable[[str, datetime], None]) -> None:
+        self._on_due = on_due
+        self._held = ExitStack()
+        wiring = Wiring(clock, runners=lambda usual: usual | {Reminder.kind: self})
+        self._scheduler = self._held.enter_context(Scheduler(":memory:", config=_CONFIG, _wiring=wiring))
+        self._held.enter_context(self._scheduler.running())
+        self._shown: dict[str, object] = {}
+
+    async def run(self, job: Job, context: RunContext) -> None:
+        await in_thread(lambda: self._on_due(job.name, context.scheduled_for), "wakeful-note")
+
+    def show(self, tasks: Iterable[Task], since: datetime) -> None:
+        """A new job begins with its task's first occurrence after `since` that has not fired."""
+        by_id = {task.id: task for task in tasks}
+        wanted = {id: (task.cron, task.delay, task.created_at, task.recurring) for id, task in by_id.items()}
+        if wanted == self._shown:
+            return
+        differing = {id for id in {*wanted, *self._shown} if wanted.get(id) != self._shown.get(id)}
+        with self._scheduler._store.write() as tx:
+            for record in tx.jobs.lock_named(differing).values():
+                jobs.remove(tx, record)
+            for id, task in by_id.items():
+                # A task that has been edited owes nothing for its new schedule's past.
+                start = tx.now if self._shown.get(id) else since
+                if id in differing and (timeline := task.unfired(start)).nth(1):
+                    job = Job(
+                        id,
+                        task.cron,
+                        Reminder(id),
+                        delay=task.delay,
+                        until=timeline.until,
+                        overlap="queue",
+                        missed_window="30d",
+                    )
+                    jobs.add(tx, [job], timeline.cursor, DEFAULT_QUEUE, self._scheduler._machine, overwrite=False)
+        self._shown = dict(wanted)
+
+    def forget(self, id: str) -> None:
+        """Has `show` make its job anew, which brings back an occurrence that could not be fired."""
+        self._shown[id] = None
+
+    def stop(self) -> None:
+        self._held.close()

@@ -1,0 +1,252 @@
+import builtins
+import logging
+import os
+import threading
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from datetime import datetime, timedelta
+from functools import cached_property, partial
+from pathlib import Path
+from secrets import token_hex
+from typing import Any
+
+from wakeful.dropin.lock import CronLock
+from wakeful.dropin.mirror import Mirror
+from wakeful.dropin.task import Task, usual_delay
+from wakeful.dropin.taskfile import TaskFile
+from wakeful.dropin.tools import TOOLS, call_tool
+from wakeful.dropin.words import LANGUAGES
+from wakeful.errors import InvalidInput, StoreError, quoted
+from wakeful.model.actions import Prompt
+from wakeful.model.tool import ToolResult
+from wakeful.schedules import Cron
+from wakeful.schedules.durations import parse_duration
+from wakeful.schedules.timeline import pin
+from wakeful.schedules.zones import find_zone
+from wakeful.system.clock import Clock
+from wakeful.tools.schemas import Shape, in_shape
+
+LOG = logging.getLogger("wakeful")
+# How often the task file and the locks are looked at.
+LOOK_EVERY = timedelta(seconds=0.5)
+# An occurrence this shortly before the start still fires. Earlier ones were missed.
+GRACE = timedelta(seconds=60)
+
+
+class CronScheduler:
+    """Queues a note for your loop whenever a task is due. Any thread may use it. A relative `root` counts from where
+    it is first used."""
+
+    def __init__(
+        self, root: str | os.PathLike[str] = ".", language: str = "en", *, _clock: Clock | None = None
+    ) -> None:
+        if language not in LANGUAGES:
+            raise InvalidInput(f"there is no language {quoted(language)}: give {' or '.join(LANGUAGES)}")
+        self._root, self._words, self._clock = root, LANGUAGES[language], _clock or Clock()
+        # The notes have a lock of their own, so that draining them never waits for a file.
+        self._mutex, self._noted = threading.RLock(), threading.Condition()
+        self._notes: list[str] = []
+        self._in_memory: dict[str, Task] = {}
+        self._mirror: Mirror | None = None
+        self._stopped = threading.Event()
+        # The start, less the grace, and the durable tasks as they were then.
+        self._since = self._clock.now()
+        self._found: list[Task] = []
+        self._warned: set[str] = set()
+
+    def start(self, catch_up: bool = False) -> None:
+        """Fires tasks from daemon threads until `stop`. With `catch_up`, each missed task is queued once first."""
+        with self._mutex:
+            if self._mirror:
+                return
+            self._since, self._found = self._clock.now() - GRACE, self._durable()
+            self._mirror, self._stopped = Mirror(self._clock, self._fire), threading.Event()
+            if catch_up and self._holds_lock():
+                for missed in self.detect_missed_tasks():
+                    self._fire(missed["id"], datetime.fromisoformat(missed["missed_at"]))
+                self._found = []
+            self._look()
+            threading.Thread(target=self._keep_looking, args=[self._stopped], name="wakeful-tasks", daemon=True).start()
+
+    def stop(self) -> None:
+        """Lets go of the lock, and ends any `wait`. Tasks and notes stay, and it can be started again."""
+        with self._mutex:
+            mirror, self._mirror = self._mirror, None
+            if not mirror:
+                return
+            self._lock.release()
+            with self._noted:
+                self._stopped.set()
+                self._noted.notify_all()
+        mirror.stop()
+
+    def create(self, cron: str, prompt: str, recurring: bool = True, durable: bool = False) -> str:
+        """Gives the new task's id. A durable task is on disk when this returns."""
+        return self._create(cron, prompt, recurring, durable).id
+
+    def delete(self, id: str) -> bool:
+        """False if there is no such task."""
+        with self._mutex:
+            found = self._in_memory.pop(id, None) is not None
+            if not found and ((seen := self._file.read()).tasks or seen.faults):
+                with self._file.editing() as contents:
+                    found = contents.remove(id)
+            self._look()
+        return found
+
+    def list(self) -> builtins.list[dict[str, Any]]:
+        """Oldest first, each with the keys of the bare-list file."""
+        return [task.as_dict() for task in self._tasks()[0]]
+
+    def drain_notifications(self) -> builtins.list[str]:
+        """Takes the notes that wait, oldest first. It never blocks."""
+        with self._noted:
+            notes, self._notes = self._notes, []
+        return notes
+
+    def wait(self, timeout: float | None = None) -> bool:
+        """Blocks until there is a note to drain. False if `timeout` seconds pass, or it is stopped, first."""
+        with self._noted:
+            self._noted.wait_for(lambda: self._notes or self._stopped.is_set(), timeout)
+            return bool(self._notes)
+
+    def detect_missed_tasks(self, look_back: timedelta | str = "24h") -> builtins.list[dict[str, Any]]:
+        """The durable tasks that were due while nothing ran, each with its latest `missed_at` and their `count`."""
+        with self._mutex:
+            tasks, through = self._durable(), self._clock.now() - GRACE
+            if self._mirror:
+                left = {task.id for task in tasks}
+                tasks, through = [task for task in self._found if task.id in left], self._since
+        missed = []
+        for task in tasks:
+            timeline = task.unfired(through + GRACE - parse_duration(look_back))
+            count = timeline.count_through(through) if task.recurring else min(1, timeline.count_through(through))
+            if count and (latest := timeline.nth(count)):
+                when = latest.astimezone(find_zone(task.cron.tz)).isoformat()
+                missed.append(task.as_dict() | {"missed_at": when, "count": count})
+        return missed
+
+    def tools(self, shape: Shape = "anthropic") -> builtins.list[dict[str, Any]]:
+        """cron_create, cron_list and cron_delete, as that provider's API takes them."""
+        return [in_shape(tool, shape) for tool in TOOLS.values()]
+
+    def call(self, name: str, arguments: Mapping[str, Any] | str | None = None) -> ToolResult:
+        """Carries out a model's call, and gives the text for it. A bad call gives an error in that text."""
+        return call_tool(self, name, arguments)
+
+    @property
+    def handlers(self) -> dict[str, Callable[..., ToolResult]]:
+        """`call` for a dispatch table: by tool, a function that takes the arguments as keywords."""
+        return {name: partial(lambda tool, /, **arguments: self.call(tool, arguments), name) for name in TOOLS}
+
+    @cached_property
+    def _folder(self) -> Path:
+        return Path(self._root).expanduser().absolute() / ".claude"
+
+    @cached_property
+    def _file(self) -> TaskFile:
+        return TaskFile(self._folder / "scheduled_tasks.json")
+
+    @cached_property
+    def _lock(self) -> CronLock:
+        return CronLock(self._folder / "cron.lock")
+
+    def _create(self, expr: str, prompt: str, recurring: bool, durable: bool) -> Task:
+        id, cron, now = token_hex(4), Cron(expr), self._clock.now()
+        if "TZ=" in expr.upper():
+            raise InvalidInput("a task is in this machine's local time: leave the zone out")
+        pin(cron, now)
+        task = Task(
+            id=id,
+            cron=cron,
+            prompt=Prompt(prompt).text,
+            recurring=bool(recurring),
+            durable=bool(durable),
+            created_at=now,
+            delay=usual_delay(id, cron, recurring=recurring),
+        )
+        with self._mutex:
+            if durable:
+                with self._file.editing() as contents:
+                    contents.add(task)
+            else:
+                self._in_memory[id] = task
+            self._look()
+        return task
+
+    def _tasks(self) -> tuple[builtins.list[Task], builtins.list[str]]:
+        """With what is wrong with the file, which keeps no other task from firing."""
+        with self._mutex:
+            try:
+                contents = self._file.read()
+                durable, faults = [*contents.tasks.values()], contents.faults
+            except StoreError as error:
+                durable, faults = [], [str(error)]
+            self._warn(*faults)
+            return sorted([*self._in_memory.values(), *durable], key=lambda task: task.created_at), faults
+
+    def _durable(self) -> builtins.list[Task]:
+        return [task for task in self._tasks()[0] if task.durable]
+
+    def _keep_looking(self, stopped: threading.Event) -> None:
+        while not stopped.wait(self._clock.nap(LOOK_EVERY)):
+            self._look()
+
+    def _look(self) -> None:
+        with self._mutex:
+            if not self._mirror:
+                return
+            holds, now = self._holds_lock(), self._clock.now()
+            own = [task for task in self._tasks()[0] if holds or not task.durable]
+            for task in own:
+                if task.has_expired(now):
+                    self._fire(task.id, None)
+            self._mirror.show([task for task in own if not task.has_expired(now)], self._since)
+
+    def _fire(self, id: str, occurrence: datetime | None) -> None:
+        """With no occurrence, the task has expired. The file is written first, so that nobody repeats the note."""
+        with self._mutex:
+            if not self._mirror:
+                return
+            now, note = self._clock.now(), None
+            if task := self._in_memory.get(id):
+                note = self._note_for(task, occurrence)
+                if note and occurrence and task.recurring:
+                    self._in_memory[id] = replace(task, last_fired=now)
+                elif note:
+                    del self._in_memory[id]
+            elif self._holds_lock():
+                try:
+                    with self._file.editing() as contents:
+                        task = contents.tasks.get(id)
+                        if task and (note := self._note_for(task, occurrence)):
+                            contents.mark_fired(id, now) if occurrence and task.recurring else contents.remove(id)
+                except StoreError as error:
+                    note = None
+                    self._warn(str(error))
+            if not note:
+                self._mirror.forget(id)
+                return
+            with self._noted:
+                self._notes.append(note)
+                self._noted.notify_all()
+
+    def _note_for(self, task: Task, occurrence: datetime | None) -> str | None:
+        if occurrence is None:
+            return self._words.expired.format(id=task.id, cron=task.cron.expr)
+        return (
+            self._words.due.format(id=task.id, prompt=task.prompt) if task.unfired().count_through(occurrence) else None
+        )
+
+    def _holds_lock(self) -> bool:
+        try:
+            return self._lock.acquire()
+        except OSError as error:
+            self._warn(f"{self._folder} cannot be locked ({error.strerror}), so its durable tasks do not fire here")
+            return False
+
+    def _warn(self, *faults: str) -> None:
+        for fault in faults:
+            if fault not in self._warned:
+                self._warned.add(fault)
+                LOG.warning("%s", fault)
