@@ -2,7 +2,7 @@ from collections.abc import Callable, Iterable
 from contextlib import ExitStack
 from datetime import datetime
 
-from wakeful.dropin.task import Task
+from wakeful.dropin.task import LIFETIME, Task
 from wakeful.ledger import jobs
 from wakeful.model.actions import Reminder
 from wakeful.model.context import RunContext, Runner
@@ -51,7 +51,7 @@ class Mirror(Runner):
                         delay=task.delay,
                         until=timeline.until,
                         overlap="queue",
-                        missed_window="30d",
+                        missed_window=LIFETIME,
                     )
                     jobs.add(tx, [job], timeline.cursor, DEFAULT_QUEUE, self._scheduler._machine, overwrite=False)
         self._shown = dict(wanted)

@@ -67,7 +67,8 @@ def call_tool(scheduler: "CronScheduler", name: str, given: Mapping[str, Any] | 
 def _create(scheduler: "CronScheduler", call: Create) -> str:
     limits, words = ToolSettings(), scheduler._words
     if call.recurring:
-        check_gaps(Cron(call.cron), scheduler._clock.now(), limits.min_interval)
+        cron, now = Cron(call.cron), scheduler._clock.now()
+        check_gaps(cron, cron.next_after(now) or now, limits.min_interval)
     with scheduler._mutex:
         if len(scheduler.list()) >= limits.max_jobs:
             raise WakefulError(f"there are {limits.max_jobs} tasks, which is the limit: delete one first")
