@@ -105,7 +105,8 @@ class Executor:
         self._set_timer(work, timeout, lambda: self.stop(work, _timed_out(timeout)))
         runner = self._parts.runners[job.action.kind]
         try:
-            return Outcome(Status.OK, output=await in_stages(runner, job, work.context, self._parts.store.clock))
+            output = await in_stages(runner, job, work.context, self._parts.store.clock)
+            return Outcome(Status.OK, work.context._reason, output)
         except OverBudget as stopped:
             return Outcome(Status.CANCELLED, "budget", error=str(stopped))
         except RunSkipped as skipped:

@@ -40,6 +40,12 @@ class InboxMessage:
     def fail(self, error: BaseException | str) -> None:
         self._end(RunFailed(error if isinstance(error, str) else f"{type(error).__name__}: {error}"))
 
+    def _hand_over(self, how: str) -> None:
+        """For an agent that gives no answer, and no sign that it has had the message."""
+        self.run.log(f"Handed over {how}. No answer comes back that way.")
+        self.run._reason = "handed_over"
+        self._end(None)
+
     @property
     def _is_open(self) -> bool:
         return not self._answer.done()

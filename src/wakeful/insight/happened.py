@@ -35,6 +35,9 @@ def what_happened(record: JobRecord, run: Run) -> Finding:
     code = run.reason if run.status == Status.SKIPPED and run.reason else str(run.status)
     attempt = f" at attempt {run.attempt}" if run.attempt > 1 else ""
     match run.status:
+        case Status.OK if run.reason == "handed_over":
+            text = "was handed over to the program that had its session open. Whether that answered is not known."
+            return Finding(run.reason, text, logs)
         case Status.OK:
             assert run.started_at
             assert run.finished_at

@@ -62,6 +62,8 @@ class RunContext:
         self._over_budget: str | None = None
         # What the agent said as it ended its job.
         self._summary: str | None = None
+        # Why it has no answer, although it ended ok.
+        self._reason: str | None = None
         self._has_processes = False
         # Some of its work could not be stopped.
         self._abandoned = False

@@ -7,7 +7,7 @@ from wakeful.errors import InvalidInput, NotFound, WakefulError, quoted
 from wakeful.model.actions import ISOLATED, Prompt
 from wakeful.model.context import RunContext
 from wakeful.model.job import Job
-from wakeful.model.record import JobRecord
+from wakeful.model.record import PRIVATE, JobRecord
 from wakeful.model.run import CHAT, WAKE
 from wakeful.model.session_keys import CURRENT, agent_name, agent_of, is_main, name_of, session_key
 from wakeful.model.settings import DEFAULT_AGENT, Settings
@@ -20,6 +20,17 @@ _SCHEDULING = ("cron_create", "cron_update", "cron_run")
 
 
 @dataclass(frozen=True)
+class Client:
+    """One of several programs that share a session's durable tasks, as a project's MCP clients do."""
+
+    # Its own, for the tasks that go with it.
+    session: str
+    can_be_woken: bool
+    # A scheduled run started it.
+    unattended: bool
+
+
+@dataclass(frozen=True)
 class Caller:
     settings: Settings
     # The conversation's own agent, model, folder, rules and zone, which the jobs that it makes take over.
@@ -28,6 +39,7 @@ class Caller:
     host: str | None
     # The run whose turn it is.
     context: RunContext | None
+    client: Client | None = None
 
     @property
     def prompt(self) -> Prompt:
@@ -58,13 +70,20 @@ class Caller:
         profile = self.settings.agent(agent_name(self.prompt))
         verdict = decide(tool, "", [*profile.allow, *self.prompt.allow], profile.deny)
         unasked = self.context is not None and self.context._run.trigger not in (CHAT, WAKE)
+        unasked |= bool(self.client and self.client.unattended)
         if verdict == "deny" or (verdict == "ask" and unasked and tool in _SCHEDULING):
             if self.context:
                 self.context._refused(tool)
             why = "a rule denies it" if verdict == "deny" else "a scheduled run may not schedule more: just do the task"
             raise WakefulError(f"refused, since {why}")
 
-    def target_session(self, spelling: str) -> str:
+    def home(self, *, durable: bool) -> str | None:
+        """The session in which a task reaches this conversation, if any does."""
+        if not self.client:
+            return self.session
+        return None if not self.client.can_be_woken else self.session if durable else self.client.session
+
+    def target_session(self, spelling: str, *, durable: bool) -> str:
         """A main session is its agent's owner's, and may reach that agent's others. The rest keep to themselves."""
         if spelling == ISOLATED or (spelling == CURRENT and not self.session):
             return ISOLATED
@@ -73,11 +92,16 @@ class Caller:
             raise InvalidInput(f"this conversation may not schedule into {quoted(spelling)}: use current or isolated")
         if ":" not in spelling and key != self.session:
             raise InvalidInput(f"session is {quoted(spelling)}: write current, isolated or session:NAME")
-        return key
+        return (self.home(durable=durable) or ISOLATED) if key == self.session else key
+
+    def sees(self, record: JobRecord) -> bool:
+        """Not what goes with another client."""
+        is_anothers = self.client and record._queue.startswith(PRIVATE) and record._queue != self.host
+        return not record.error and not is_anothers
 
     def find(self, tx: Transaction, task: str, *, to_change: bool) -> JobRecord:
         task = task.strip()
-        own = [record for record in tx.jobs.of_session(self.key) if not record.error]
+        own = [record for record in tx.jobs.of_session(self.key) if self.sees(record)]
         found = [record for record in own if record.name in (task, self.full_name(task))]
         found = found or [record for record in own if len(task) >= 4 and record.id.startswith(task)]
         if len(found) != 1:

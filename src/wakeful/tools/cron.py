@@ -60,7 +60,7 @@ class _Call:
 
     def cron_create(self, call: schemas.Create) -> Reply:
         tx, caller, origin = self._tx, self._caller, self._caller.origin
-        session = caller.target_session(call.session)
+        session, home = caller.target_session(call.session, durable=call.durable), caller.home(durable=call.durable)
         queue = caller.host if caller.host and not call.durable else DEFAULT_QUEUE
         seed = caller.key + call.model_dump_json(exclude={"durable"})
         timing = plan_timing(
@@ -72,7 +72,7 @@ class _Call:
             limits=caller.settings.tools,
         )
         # An answer in another conversation would otherwise reach nobody.
-        back = [SESSION + caller.session] if caller.session and session != caller.session else origin.deliver
+        back = [SESSION + home] if home and session != home else origin.deliver
         job = Job(
             caller.full_name(call.name or f"task-{sha256(seed.encode()).hexdigest()[:8]}"),
             timing.schedule,
@@ -98,7 +98,7 @@ class _Call:
         (record,) = jobs.add(tx, [job], tx.now, queue, self._machine, overwrite=True)
         record.made_by = caller.key
         tx.jobs.save([record])
-        return self._task(record) | {"notes": [*timing.notes, self._where(record), self._lifetime(record, call)]}
+        return self._task(record) | {"notes": [*timing.notes, *self._where(record), self._lifetime(record, call)]}
 
     def cron_list(self, call: schemas.List) -> Reply:
         return {"tasks": [self._task(record, times=1) for record in self._current()]}
@@ -174,7 +174,7 @@ class _Call:
         return {"ended": record.id, "notes": ["It will not fire again. Now tell the user how it ended."]}
 
     def _current(self) -> list[JobRecord]:
-        own = [record for record in self._tx.jobs.of_session(self._caller.key) if not record.error]
+        own = [record for record in self._tx.jobs.of_session(self._caller.key) if self._caller.sees(record)]
         ended = [record.id for record in own if record.state == JobState.ENDED]
         waiting = {id for id, open in self._tx.runs.open_of(ended).items() if any(not run.started_at for run in open)}
         return [record for record in own if record.state != JobState.ENDED or record.id in waiting]
@@ -192,7 +192,7 @@ class _Call:
                 jobs.remove(self._tx, record)
                 return None
             # A time such as "in 30m" comes out a little later when the call is repeated.
-            near = own and _is_near(record, job, self._tx.now)
+            near = own and self._caller.sees(record) and _is_near(record, job, self._tx.now)
             if near and record.action == job.action and record._queue == queue and record.state != JobState.ENDED:
                 return record
             if own and (not call.name or record.state == JobState.ENDED):
@@ -230,19 +230,22 @@ class _Call:
             "prompt": clipped(text, LONGEST_PROMPT_SHOWN),
         }
 
-    def _where(self, record: JobRecord) -> str:
+    def _where(self, record: JobRecord) -> list[str]:
         if record._session is None:
-            return "It runs in a new conversation each time. cron_runs shows its answers."
-        return (
-            "It runs in this conversation."
-            if record._session == self._caller.session
-            else f"It runs in {record._session}."
-        )
+            return ["It runs in a new conversation each time. cron_runs shows its answers."]
+        if self._caller.client:
+            # Only its server knows how a prompt reaches it.
+            return []
+        return [f"It runs in {'this conversation' if record._session == self._caller.session else record._session}."]
 
     def _lifetime(self, record: JobRecord, call: schemas.Create) -> str:
         if record._queue.startswith(PRIVATE):
             return "It is not durable: it is gone when this program exits."
         why = "" if call.durable else ", since no open program hosts this conversation"
+        if record._session is None:
+            return f"It is durable{why}. It fires while `wakeful serve` runs."
+        if (session := self._tx.sessions.get(record._session)) and session.outside:
+            return f"It is durable{why}. While its conversation is closed it waits, and it then fires once."
         return f"It is durable{why}. It fires while this conversation is open or `wakeful serve` runs."
 
 

@@ -1,0 +1,32 @@
+"""What can be told of Claude Code from a process that it has started."""
+
+import os
+from contextlib import suppress
+from itertools import dropwhile, takewhile
+
+import psutil
+
+CLIENT_NAME = "claude-code"
+CHANNEL_FLAG = "--dangerously-load-development-channels"
+
+
+def is_interactive() -> bool:
+    return os.environ.get("CLAUDE_CODE_ENTRYPOINT") == "cli"
+
+
+def may_take_channels() -> bool:
+    """False where it is sure to drop them. It can never be known to take them, since its account has a say too."""
+    if "CLAUDE_CODE_ENTRYPOINT" not in os.environ:
+        # It is beyond ssh or a container, where its command line cannot be seen.
+        return True
+    for parent in psutil.Process().parents() if is_interactive() else []:
+        with suppress(psutil.Error):
+            if _lets_us_in(parent.cmdline()):
+                return True
+    return False
+
+
+def _lets_us_in(command: list[str]) -> bool:
+    words = [part for word in command for part in word.split("=", 1)]
+    after = [*dropwhile(lambda word: word != CHANNEL_FLAG, words)]
+    return any("wakeful" in word for word in takewhile(lambda w: w == CHANNEL_FLAG or not w.startswith("-"), after))

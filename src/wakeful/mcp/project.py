@@ -1,0 +1,117 @@
+"""One client's place in a project.
+
+Durable tasks are in the project's session, which one client at a time hosts. Each client has a numbered session too,
+for the tasks that go with it.
+"""
+
+import os
+import re
+import threading
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack
+from dataclasses import replace
+from hashlib import sha256
+from pathlib import Path
+from typing import Any, Self
+
+from wakeful.errors import InvalidInput, StoreError, WakefulError
+from wakeful.hosting.handover import InboxMessage
+from wakeful.hosting.inbox import Inbox
+from wakeful.insight.status import hosts_of
+from wakeful.ledger.turns import mark_told, news_for
+from wakeful.model.run import Status
+from wakeful.model.session_keys import session_of
+from wakeful.model.tool import ToolResult
+from wakeful.scheduler import Scheduler
+from wakeful.system.processes import RUN_MARK
+from wakeful.tools.caller import Caller, Client
+from wakeful.tools.cron import call_tool
+
+MOST_CLIENTS = 100
+
+
+class Project:
+    def __init__(self, scheduler: Scheduler, folder: Path, agent: str | None) -> None:
+        if not folder.is_dir():
+            raise InvalidInput(f"the project {folder} is not a folder: give one that exists")
+        folder = folder.resolve()
+        label = re.sub(r"[^\w.-]", "-", folder.name)[:40]
+        name = f"session:project-{label}-{sha256(bytes(folder)).hexdigest()[:8]}"
+        self.scheduler = scheduler
+        self.origin = replace(scheduler._conversation(name, agent), cwd=str(folder))
+        self.session = session_of(self.origin) or ""
+        self.unattended = RUN_MARK in os.environ
+        self._inboxes: list[Inbox] = []
+        self._missed: list[str] = []
+        self._held = ExitStack()
+        self._calling = threading.Lock()
+
+    def __enter__(self) -> Self:
+        with self.scheduler._store.write() as tx:
+            # Or `serve` would have its own agent answer what is left for the project.
+            session = tx.sessions.lock(self.session, tx.now)
+            session.outside = True
+            tx.sessions.save(session)
+        if not any(self._host(f"{self.session}.{number}") for number in range(1, MOST_CLIENTS + 1)):
+            raise WakefulError(f"this project has {MOST_CLIENTS} clients open, which is the limit: close one")
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        with self._calling:
+            self._held.close()
+
+    @property
+    def is_anothers(self) -> bool:
+        """Whether another client gets the durable tasks."""
+        return len(self._inboxes) == 1 and self._has_a_host(self.session)
+
+    def host_if_free(self) -> None:
+        if len(self._inboxes) == 1 and self._host(self.session):
+            self._missed += [
+                f"[Scheduled task {missed.run.job_id} was missed {missed.run.count} times while the project was closed]"
+                for missed in self._inboxes[1].missed
+                if missed.run.status == Status.MISSED
+            ]
+
+    def due(self) -> Iterator[InboxMessage]:
+        """Each is claimed as it is given."""
+        for inbox in self._inboxes:
+            with self.scheduler._store.read() as tx:
+                head = tx.runs.head_of_inbox(inbox.session, catch_up=True)
+            if head and head.not_before <= tx.now:
+                yield from inbox.drain()
+
+    def call(self, name: str, arguments: Mapping[str, Any] | None, *, can_be_woken: bool) -> ToolResult:
+        own = self._inboxes[0]._host.parts
+        client = Client(self._inboxes[0].session, can_be_woken, self.unattended)
+        caller = Caller(own.settings, self.origin, own.queue, None, client)
+        with self._calling:
+            # A task that was made after its queue had been cleared would stay for ever.
+            self._inboxes[0]._require_open()
+            return call_tool(own.store, own.machine, caller, name, arguments)
+
+    def news(self) -> list[str]:
+        """What waits for this client's next turn. A tool call is the only sign of one."""
+        news, self._missed = self._missed, []
+        keys = [self._inboxes[0].session, *([] if self.is_anothers or self.unattended else [self.session])]
+        with self.scheduler._store.write() as tx:
+            for key in keys:
+                mark_told(tx, key, waiting := news_for(tx, key))
+                news += waiting.values()
+        return news
+
+    def _has_a_host(self, session: str) -> bool:
+        with self.scheduler._store.read() as tx:
+            return bool(hosts_of(tx, self.scheduler._machine, session))
+
+    def _host(self, session: str) -> bool:
+        if self._has_a_host(session):
+            return False
+        try:
+            self._inboxes.append(self._held.enter_context(self.scheduler.inbox(session)))
+        except StoreError:
+            raise
+        except WakefulError:
+            # Another client was quicker.
+            return False
+        return True
