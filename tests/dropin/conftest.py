@@ -3,7 +3,7 @@ from datetime import timedelta
 
 import pytest
 
-from support.waiting import PATIENCE, until
+from support.waiting import until
 from wakeful.dropin import CronScheduler
 from wakeful.testing import VirtualClock
 
@@ -12,7 +12,7 @@ class WatchedClock(VirtualClock):
     """Threads that nobody wakes keep looking at it."""
 
     def nap(self, wanted):
-        return 0.03
+        return 0.25
 
 
 class Project:
@@ -44,18 +44,19 @@ class Project:
         return {"id": id, "cron": cron, "prompt": id, "recurring": True, "durable": True, "createdAt": made} | more
 
     def notes_at(self, scheduler, time):
-        """All that it queues by then. A last task, which is due a little later, shows when that is all."""
+        """All that it has queued, once its engine has nothing left to do at that time."""
         self.clock._set(time if "T" in time else f"{self.clock.now():%F}T{time}")
-        notes = []
-        for _ in range(2):
-            later = self.clock.now() + timedelta(seconds=1)
-            marker = scheduler.create(f"{later.second} * * * * *", "marker", recurring=False)
-            self.clock._set(later)
-            until(lambda marker=marker: marker not in scheduler._in_memory)
-        assert scheduler.wait(PATIENCE)
-        scheduler.list()
-        notes += scheduler.drain_notifications()
-        return sorted(note for note in notes if not note.endswith("marker"))
+        scheduler._look()
+        inner = scheduler._mirror._scheduler
+        for engine in inner._engines:
+            engine.tell(engine.wake)
+
+        def is_idle():
+            with inner._store.read() as tx:
+                return not tx.jobs.count_due("default", tx.now) and not any(tx.runs.count_open().values())
+
+        until(is_idle)
+        return sorted(scheduler.drain_notifications())
 
 
 @pytest.fixture

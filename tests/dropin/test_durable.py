@@ -56,8 +56,8 @@ def test_claude_codes_file_keeps_its_shape_and_all_that_is_unknown(project):
     assert project.notes_at(scheduler, "00:05") == ["[Scheduled task a41c9e07]: Check whether the deploy has finished."]
     id = scheduler.create("1 2 * * *", "ours", recurring=False, durable=True)
     saved = project.read()
-    assert saved["tasks"].pop() == {"id": id, "cron": "1 2 * * *", "prompt": "ours", "createdAt": 1874966702000}
-    assert saved["tasks"][0].pop("lastFiredAt") in (1874966700000, 1874966701000, 1874966702000)
+    assert saved["tasks"].pop() == {"id": id, "cron": "1 2 * * *", "prompt": "ours", "createdAt": 1874966700000}
+    assert saved["tasks"][0].pop("lastFiredAt") == 1874966700000
     del sample["tasks"][0]["lastFiredAt"]
     assert saved == sample
 
@@ -70,7 +70,7 @@ def test_a_bare_list_stays_one_and_its_stored_delay_is_used(project, encoding):
     scheduler = project.started()
     assert project.notes_at(scheduler, "09:02:50") == []
     assert ids(project.notes_at(scheduler, "09:03")) == ["f27a6b90"]
-    assert project.read()[1]["last_fired"] == pytest.approx(project.clock.now().timestamp(), abs=2)
+    assert project.read()[1]["last_fired"] == project.clock.now().timestamp()
     assert (project.read()[0]["prompt"], project.file.stat().st_mode & 0o777) == ("检查部署状态", 0o640)
 
 

@@ -35,6 +35,16 @@ def test_importing_starts_nothing_and_touches_no_file(python, tmp_path):
     assert [path.name for path in tmp_path.rglob("*")] == ["home"]
 
 
+def test_a_program_may_fork_and_may_end_without_stopping_it(python):
+    process = python(
+        "import multiprocessing, os, sys; sys.stderr = sys.stdout; from wakeful.dropin import *; SCHEDULER.start()\n"
+        "(child := multiprocessing.get_context('fork').Process()).start(); child.join()\n"
+        "print(os.path.exists('.claude/cron.lock')); SCHEDULER.create('* * * * *', 'last words')"
+    )
+    assert process.stdout.read().splitlines()[-1:] == ["True"]
+    assert not LOCK.exists()
+
+
 def test_a_lock_has_one_holder_and_only_that_one_releases_it():
     first, second = CronLock(), CronLock()
     assert [first.acquire(), first.acquire(), second.acquire()] == [True, True, False]

@@ -22,7 +22,6 @@ from wakeful.model.tool import ToolResult
 from wakeful.schedules import Cron
 from wakeful.schedules.durations import parse_duration
 from wakeful.schedules.timeline import pin
-from wakeful.schedules.zones import find_zone
 from wakeful.system.clock import Clock
 from wakeful.tools.schemas import Shape, in_shape
 
@@ -61,6 +60,9 @@ class CronScheduler:
                 return
             self._since, self._found = self._clock.now() - GRACE, self._durable()
             self._mirror, self._stopped = Mirror(self._clock, self._fire), threading.Event()
+            # Python shuts the engine's thread pools down before `atexit` has its turn. A forked child has no engine.
+            pid = os.getpid()
+            threading._register_atexit(lambda: self.stop() if os.getpid() == pid else None)  # type: ignore[attr-defined]
             if catch_up and self._holds_lock():
                 for missed in self.detect_missed_tasks():
                     self._fire(missed["id"], datetime.fromisoformat(missed["missed_at"]))
@@ -117,14 +119,8 @@ class CronScheduler:
             if self._mirror:
                 left = {task.id for task in tasks}
                 tasks, through = [task for task in self._found if task.id in left], self._since
-        missed = []
-        for task in tasks:
-            timeline = task.unfired(through + GRACE - parse_duration(look_back))
-            count = timeline.count_through(through) if task.recurring else min(1, timeline.count_through(through))
-            if count and (latest := timeline.nth(count)):
-                when = latest.astimezone(find_zone(task.cron.tz)).isoformat()
-                missed.append(task.as_dict() | {"missed_at": when, "count": count})
-        return missed
+        since = through + GRACE - parse_duration(look_back)
+        return [missed for task in tasks if (missed := task.missed(since, through))]
 
     def tools(self, shape: Shape = "anthropic") -> builtins.list[dict[str, Any]]:
         """cron_create, cron_list and cron_delete, as that provider's API takes them."""

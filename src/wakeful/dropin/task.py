@@ -51,6 +51,13 @@ class Task:
         floors = [self.created_at, self.last_fired, since and since - self.delay]
         return Timeline(self.cron, max(filter(None, floors)), self.delay, self.until)
 
+    def missed(self, since: datetime, through: datetime) -> dict[str, Any] | None:
+        timeline = self.unfired(since)
+        count = timeline.count_through(through) if self.recurring else min(1, timeline.count_through(through))
+        if not (latest := count and timeline.nth(count)):
+            return None
+        return self.as_dict() | {"missed_at": latest.astimezone(find_zone(self.cron.tz)).isoformat(), "count": count}
+
     def as_dict(self) -> dict[str, Any]:
         return {
             "id": self.id,
