@@ -2,6 +2,7 @@
 
 import json
 import os
+import signal
 import subprocess
 import sys
 from contextlib import suppress
@@ -53,7 +54,8 @@ def test_the_hook_wakes_an_idle_claude_each_time_and_all_ends_with_it(model, sch
         def look():
             with suppress(pexpect.TIMEOUT):
                 claude.read_nonblocking(65536, 0)
-            return condition()
+            with suppress(psutil.NoSuchProcess):
+                return condition()
 
         return until(look)
 
@@ -76,5 +78,7 @@ def test_the_hook_wakes_an_idle_claude_each_time_and_all_ends_with_it(model, sch
         meanwhile(lambda: any(child.cmdline()[-1:] == ["hook"] for child in psutil.Process(claude.pid).children(True)))
         children = psutil.Process(claude.pid).children(recursive=True)
     finally:
-        claude.close(force=True)
+        claude.kill(signal.SIGKILL)
+        until(lambda: not claude.isalive())
+        claude.close()
     until(lambda: not any(is_alive(child.pid) for child in children))

@@ -30,6 +30,10 @@ def test_a_client_that_cannot_be_woken_is_told_so_and_its_task_runs_in_isolation
     until(lambda: scheduler.deliveries(status="sent"))
     assert f"workspace is {tmp_path}/project" in str(provider.requests[0].body)
 
+    (project,) = (session.key for session in scheduler.sessions() if not session.host)
+    scheduler.wake("The task has expired", session=project, wake="next-heartbeat")
+    assert [client.call("cron_list").get("news") for _ in range(2)] == [["The task has expired"], None]
+
     durable = client.call("cron_create", at=SOON, prompt="And later?", durable=True)
     assert "Run `wakeful serve`" in durable["said"]
     client.close()
@@ -128,14 +132,6 @@ def test_a_prompt_goes_to_the_newest_hook_and_not_to_the_channel_too(connect, ho
     assert re.findall("]: (.*)", hook().stderr.read()) == ["Look", "Look again"]
     assert [run.reason for run in ended(scheduler, None, 3)] == ["handed_over"] * 3
     assert client.pushed == []
-
-
-def test_what_waits_for_a_turn_comes_with_the_next_reply(connect, scheduler):
-    client = connect("some-editor")
-    (project,) = (session.key for session in scheduler.sessions() if not session.host)
-    scheduler.wake("The task has expired", session=project, wake="next-heartbeat")
-    assert client.call("cron_list")["news"] == ["The task has expired"]
-    assert "news" not in client.call("cron_list")
 
 
 @pytest.mark.parametrize(
