@@ -47,6 +47,11 @@ def test_claude_in_print_mode_calls_the_tools_and_is_not_held_up_by_the_hook(mod
     assert (job.action.text, job.action.session, job.definition.cwd) == ("Sum up", "isolated", str(Path.cwd()))
 
 
+def is_a_hook(process):
+    with suppress(psutil.NoSuchProcess):
+        return process.cmdline()[-1:] == ["hook"]
+
+
 def test_the_hook_wakes_an_idle_claude_each_time_and_all_ends_with_it(model, scheduler):
     claude = pexpect.spawn("claude")
 
@@ -54,8 +59,7 @@ def test_the_hook_wakes_an_idle_claude_each_time_and_all_ends_with_it(model, sch
         def look():
             with suppress(pexpect.TIMEOUT):
                 claude.read_nonblocking(65536, 0)
-            with suppress(psutil.NoSuchProcess):
-                return condition()
+            return condition()
 
         return until(look)
 
@@ -75,7 +79,7 @@ def test_the_hook_wakes_an_idle_claude_each_time_and_all_ends_with_it(model, sch
         meanwhile(lambda: asked("]: Look at the oven"))
         assert [run.reason for run in ended(scheduler, None, 2)] == ["handed_over"] * 2
         assert asked("]: Look at the oven") == 1
-        meanwhile(lambda: any(child.cmdline()[-1:] == ["hook"] for child in psutil.Process(claude.pid).children(True)))
+        meanwhile(lambda: any(map(is_a_hook, psutil.Process(claude.pid).children(recursive=True))))
         children = psutil.Process(claude.pid).children(recursive=True)
     finally:
         claude.kill(signal.SIGKILL)
