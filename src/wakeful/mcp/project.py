@@ -77,7 +77,7 @@ class Project:
         """Each is claimed as it is given."""
         for inbox in self._inboxes:
             with self.scheduler._store.read() as tx:
-                head = tx.runs.head_of_inbox(inbox.session, catch_up=True)
+                head = tx.line.head_of_inbox(inbox.session, catch_up=True)
             if head and head.not_before <= tx.now:
                 yield from inbox.drain()
 
