@@ -431,7 +431,7 @@ class Scheduler:
 
     # For the command line
 
-    def _engine_troubles(self, session: str | None, queue: str | None) -> list[str]:
+    def _engine_troubles(self, session: str | None, queue: str | None = None) -> list[str]:
         with self._store.read() as tx:
             return engine_troubles(tx, self._machine, self._settings, session, queue)
 

@@ -1,3 +1,4 @@
+import itertools
 import re
 import threading
 
@@ -204,3 +205,25 @@ def test_usage_sums_by_each_thing_and_never_shows_an_unknown_cost_as_zero(sandbo
     }
     assert re.search(r"x:y .* unknown\ntotal .* \$0.50 \+ unknown", cli("usage", "b", "--by", "model").out)
     cli("usage", "--by", "colour", code=2)
+
+
+def test_the_jobs_that_a_run_makes_spend_its_jobs_budget(agent, provider):
+    scheduler, count = agent(), itertools.count()
+    provider.default = lambda request: (
+        "ok"
+        if "notes" in request.last
+        else [Use("cron_create", {"at": "in 0.1s", "prompt": str(next(count))}) for _ in "ab"]
+    )
+    scheduler.add(Job("j", At("now"), Prompt("p", allow="cron_create"), max_runs="3/day"))
+    with scheduler.running():
+        runs = ended(scheduler, None, 7)
+    assert [run.reason for run in runs].count("budget") == 4
+    assert [(job, spent.runs) for job, spent in scheduler.usage().items()] == [("j", 3)]
+
+
+def test_a_limit_that_an_outside_host_could_not_keep_fails_the_run(scheduler):
+    scheduler.add(Job("j", Every("1h"), Prompt("p", session="main"), max_tokens="10/day"))
+    scheduler.run("j")
+    with scheduler.inbox() as inbox:
+        assert list(inbox.drain()) == []
+    assert scheduler.runs()[0].reason == "preflight"

@@ -2,8 +2,6 @@
 
 import re
 
-from sqlalchemy import event
-
 from wakeful import At, Every, Job, Prompt, Reminder
 from wakeful.testing import FakeAgent
 
@@ -27,24 +25,16 @@ def test_no_step_of_the_engine_scans_jobs_or_runs(sandbox):
         )
     )
     box.advance(seconds=1)
-    statements = {}
-    database = box.scheduler._store._database._engine
-
-    @event.listens_for(database, "before_cursor_execute")
-    def note(connection, cursor, statement, parameters, context, many):
-        statements[statement] = parameters[0] if many and isinstance(parameters, list) else parameters
-
+    statements = set()
+    with box.scheduler._store.read() as tx:
+        connection = tx._connection.connection.driver_connection
+    connection.set_trace_callback(statements.add)
     box.advance(minutes=5)
     box.sleep(minutes=10)
     box.advance(minutes=20)
-    event.remove(database, "before_cursor_execute", note)
+    connection.set_trace_callback(None)
 
-    with database.connect() as connection:
-        steps = {
-            row[3]
-            for statement, parameters in statements.items()
-            for row in connection.exec_driver_sql(f"EXPLAIN QUERY PLAN {statement}", parameters)
-        }
+    steps = {row[3] for statement in statements for row in connection.execute(f"EXPLAIN QUERY PLAN {statement}")}
     assert any("runs_line" in step for step in steps)
     assert [
         s for s in steps if re.match("SCAN (jobs|runs|other|deliveries)", s) and not s.endswith(SMALL_INDEXES)

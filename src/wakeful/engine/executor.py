@@ -31,6 +31,7 @@ SHUT_DOWN = Outcome(Status.INTERRUPTED, "shutdown", error="its engine was shut d
 class Work:
     run: LedgerRun
     context: RunContext
+    begun: float
     task: "asyncio.Task[Outcome] | None" = None
     timer: asyncio.TimerHandle | None = None
     # How it is to be recorded, once it has been told to stop.
@@ -61,7 +62,7 @@ class Executor:
             return meter(parts.store, run, parts.settings, progress, asking)
 
         context = RunContext(run, parts.settings, lambda: self._progressed(work), metered)
-        work = self.work[run.id] = Work(run, context)
+        work = self.work[run.id] = Work(run, context, self._loop.time())
         work.task = self._loop.create_task(self._carry_out(work), name=f"wakeful-run-{run.id}")
         work.task.add_done_callback(lambda task: self._ended(work, task))
 

@@ -76,6 +76,11 @@ class Handover(Runner):
     async def run(self, job: Job, context: RunContext) -> str | None:
         if context.session != self._session:
             return await self._others.run(job, context)
+        if job.max_tokens or job.max_cost:
+            mend = "clear that limit, or use another session"
+            raise RunFailed(
+                f"an outside agent hosts its session, and cannot be held to its budget: {mend}", reason="preflight"
+            )
         message = self._ready = InboxMessage(job, context)
         context.log(message.text, kind="user")
         self._changed.set()

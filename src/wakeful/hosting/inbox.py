@@ -75,7 +75,8 @@ class Inbox:
         with self._host.parts.store.write() as tx:
             release_prompts(tx, self.session)
             mark_told(tx, self.session, news := news_for(tx, self.session))
-        return list(news.values())
+        told = turn.run._brief.news if (turn := self._turn) else {}
+        return [text for run_id, text in news.items() if run_id not in told]
 
     def drain(self) -> Iterator[InboxMessage]:
         """The messages that are due now."""

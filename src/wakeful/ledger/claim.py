@@ -20,7 +20,8 @@ from wakeful.store import Transaction
 
 # The lock that claims take where what they may start depends on what others are starting.
 ONE_AT_A_TIME = "claim"
-LOOK_AGAIN = timedelta(seconds=0.25)
+# Where another transaction had the jobs locked.
+LOOK_AGAIN = timedelta(seconds=0.02)
 
 
 class Fenced(Exception):
@@ -45,6 +46,7 @@ class Claimant:
     hands_on: bool = False
     # In each lane, the owner who was served last.
     last_served: dict[Lane, str] = field(default_factory=dict)
+    crowded: set[Lane] = field(default_factory=set)
 
 
 def claim(tx: Transaction, generation: str, by: Claimant, slots: Slots, settings: Settings, *, catch_up: bool) -> Claim:
@@ -55,23 +57,24 @@ def claim(tx: Transaction, generation: str, by: Claimant, slots: Slots, settings
         tx.take(ONE_AT_A_TIME)
         shares = Shares(settings, *tx.line.shares())
     full = {lane: shares.full_profiles() if lane.agent else set() for lane in rooms}
-    firsts = {lane: first for lane in rooms if (first := tx.line.first(queue, lane, full[lane]))}
     waiting: list[Waiting] = []
-    for lane in (lane for lane, first in firsts.items() if first.not_before <= tx.now):
-        found = tx.line.ready(queue, lane, full[lane], tx.now, rooms[lane] + 1)
-        waiting += found if len(found) <= rooms[lane] else _in_turn(tx, by, lane, full[lane], rooms[lane], shares)
+    for lane, room in rooms.items():
+        # A lane that was crowded last time most likely still is, and is not looked at twice.
+        found = [] if lane in by.crowded else tx.line.ready(queue, lane, full[lane], tx.now, room + 1)
+        if lane in by.crowded or len(found) > room:
+            found = _in_turn(tx, by, lane, full[lane], room, shares)
+            by.crowded.add(lane) if len(found) >= room else by.crowded.discard(lane)
+        waiting += found
     if not limited and len({run.owner for run in waiting}) > 1:
         shares = Shares(settings, *tx.line.shares())
-    if chosen := choose(waiting, slots, shares):
-        for lane in firsts:
-            # Nearest the end of the round that began after the last one served.
-            served = [run.owner for run in chosen if (run.agent, run.catch_up) == lane]
-            last = by.last_served.get(lane, "")
-            by.last_served[lane] = max(served, key=lambda owner: (owner <= last, owner), default=last)
-        return _start(tx, generation, by, chosen, settings)
-    # What is ready but was not to be had is locked by another engine, or waits for its owner to have room.
-    again = [first.not_before if first.not_before > tx.now else tx.now + LOOK_AGAIN for first in firsts.values()]
-    return Claim([], min(again, default=None))
+    if not (chosen := choose(waiting, slots, shares)):
+        times = (tx.line.next_time(queue, lane, full[lane], tx.now) for lane in rooms)
+        return Claim([], min(filter(None, times), default=None))
+    for lane in rooms:
+        # Nearest the end of the round that began after the last one served.
+        last, served = by.last_served.get(lane, ""), {run.owner for run in chosen if (run.agent, run.catch_up) == lane}
+        by.last_served[lane] = max(served, key=lambda owner: (owner <= last, owner), default=last)
+    return _start(tx, generation, by, chosen, settings)
 
 
 def _in_turn(tx: Transaction, by: Claimant, lane: Lane, full: set[str], room: int, shares: Shares) -> list[Waiting]:
@@ -87,7 +90,11 @@ def _in_turn(tx: Transaction, by: Claimant, lane: Lane, full: set[str], room: in
             if not shares.owner_is_full(run.owner) and (run.owner in by_owner or len(by_owner) < room):
                 by_owner.setdefault(run.owner, []).append(run)
         seen.update(run.owner for run in new)
-        if len(new) < len(found) or (len(found) < room and has_wrapped):
+        if (
+            len(new) < len(found)
+            or (len(found) < room and has_wrapped)
+            or (after is None and by.last_served.get(lane) in seen)
+        ):
             break
         after, has_wrapped = (None, True) if len(found) < room else (found[-1].owner, has_wrapped)
     return [run for runs in by_owner.values() for run in runs]
@@ -127,7 +134,7 @@ def _start(tx: Transaction, generation: str, by: Claimant, chosen: list[Waiting]
         record.runs += 1
         if (times := _times(record)) and record.runs >= times:
             _end(tx, record)
-    tx.jobs.save_progress({record.id: record for record in counted}.values())
+    tx.jobs.save_counters({record.id: record for record in counted}.values())
     return Claim(started, ended=ended)
 
 
@@ -176,5 +183,6 @@ def _within_times(chosen: list[Waiting], records: dict[str, JobRecord]) -> list[
 
 def _end(tx: Transaction, record: JobRecord) -> None:
     set_state(record, JobState.ENDED, "times", tx.now)
+    tx.jobs.save_progress([record])
     surplus = [run for run in tx.runs.open_of([record.id])[record.id] if run.status == Status.QUEUED and _counts(run)]
     tx.runs.save_endings(never_started(surplus, Status.SKIPPED, "times", tx.now))

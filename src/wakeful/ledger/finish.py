@@ -112,6 +112,7 @@ def end_run(
     paused = record.enabled and (bool(limit and given_up >= limit) or _is_locked_out(tx, record, run))
     if paused:
         halt(tx, record, "failures")
+        tx.jobs.save_progress([record])
     elif retry and (record._alerted_at or run.attempt > 1 or given_up < FAILURES_BEFORE_ALERT):
         return Ending(run, retry)
     post_failure(tx, record, run, settings, paused=paused, final=paused or not retry)
@@ -121,7 +122,7 @@ def end_run(
 def write_endings(tx: Transaction, endings: Sequence[Ending], records: dict[str, JobRecord]) -> None:
     tx.runs.save_endings([ending.run for ending in endings])
     tx.runs.insert([ending.retry for ending in endings if ending.retry])
-    tx.jobs.save_progress([records[job_id] for job_id in {ending.run.job_id: None for ending in endings}])
+    tx.jobs.save_counters([records[job_id] for job_id in {ending.run.job_id: None for ending in endings}])
     parents = [
         (records[ending.run.job_id], ending.run)
         for ending in endings

@@ -49,7 +49,7 @@ def leave(
     run.exclusive = False
     run.parent, run.depth = (parent.id, parent.depth + 1) if parent else (None, 0)
     if parent and trigger != DELIVERY:
-        run.payer = parent.payer or (parent.job_id if parent.trigger in (*UNASKED, MANUAL) else None)
+        run.payer = payer_after(parent)
     if run.session:
         tx.sessions.lock(run.session, tx.now)
         if deferred:
@@ -57,6 +57,11 @@ def leave(
             tx.runs.save_endings(never_started(dropped, Status.SKIPPED, "superseded", tx.now))
     tx.runs.insert([run])
     return run
+
+
+def payer_after(run: LedgerRun) -> str | None:
+    """The job that pays for what this run causes."""
+    return run.payer or (run.job_id if run.trigger in (*UNASKED, MANUAL) else None)
 
 
 def deferred_messages(tx: Transaction, key: str, *, lock: bool = False) -> list[LedgerRun]:

@@ -42,8 +42,10 @@ def dollars(cost: float | None) -> str:
     return f"${cost:,.2f}" if cost >= 0.1 or round(cost, 2) == cost else f"${Decimal(f'{cost:.2g}'):f}"
 
 
-def limits_in(holder: object) -> list[Limit]:
+def limits_in(holder: Any) -> list[Limit]:
     """Of a job, or of a budget in the config."""
+    if not (holder.max_runs or holder.max_tokens or holder.max_cost):
+        return []
     written = ((measure, text.split("/")) for measure in MEASURES for text in getattr(holder, f"max_{measure}"))
     return [Limit(measure, float(amount), period) for measure, (amount, period) in written]
 

@@ -4,12 +4,14 @@ import dataclasses
 import json
 from collections.abc import Mapping
 from datetime import datetime, timedelta
+from functools import lru_cache
 from typing import Any
 
 from pydantic.fields import FieldInfo
 
 from wakeful.errors import InvalidInput, did_you_mean, quoted
-from wakeful.model.actions import ACTIONS, Action
+from wakeful.model.actions import ACTIONS, Action, Reminder
+from wakeful.model.fields import checked_name
 from wakeful.model.job import Job
 from wakeful.model.target import redacted
 from wakeful.schedules import After, At, Cron, Every, Schedule
@@ -86,15 +88,28 @@ def encode(job: Job) -> str:
     return json.dumps(job_to_json(job, defaults=False), ensure_ascii=False, separators=(",", ":"))
 
 
+# A run's claim, its start and its end each ask, soon after one another.
+@lru_cache(maxsize=256)
 def decode(text: str) -> Job:
     """Raises `InvalidInput` whatever is wrong with `text`."""
     try:
         data = json.loads(text)
-        action = ACTIONS[data["action"].pop("kind")](**data["action"])
-        return Job(**data | {"schedule": schedule_from_json(data["schedule"]), "action": action})
+        name, action = checked_name(data.pop("name")), data.pop("action")
+        job = object.__new__(Job)
+        vars(job).update(
+            vars(_with_schedule_and_options(json.dumps(data))), name=name, action=ACTIONS[action.pop("kind")](**action)
+        )
+        return job
     except (ValueError, KeyError, TypeError, AttributeError) as error:
         cause = str(error) if isinstance(error, InvalidInput) else f"{type(error).__name__}: {error}"
         raise InvalidInput(f"its stored definition cannot be read ({cause})") from error
+
+
+@lru_cache(maxsize=256)
+def _with_schedule_and_options(text: str) -> Job:
+    """Jobs that are due together mostly differ only in name and action, and the rest is the dearer to check."""
+    data = json.loads(text)
+    return Job(**data | {"name": "-", "schedule": schedule_from_json(data["schedule"]), "action": Reminder("-")})
 
 
 def with_changes(job: Job, changes: Mapping[str, Any]) -> Job:

@@ -5,6 +5,7 @@ import pkgutil
 import sys
 from collections.abc import Callable
 from contextlib import suppress
+from copy import deepcopy
 from functools import partial
 from typing import Any, TypeVar
 
@@ -34,7 +35,10 @@ class CallRunner(Runner):
             else await in_thread(partial(_find, name, job.cwd), "wakeful-import")
         )
         self._imported.add(name)
-        call = partial(function, *job.action.args, **job.action.kwargs)
+        # The job is shared with other runs, so the function gets its own arguments to change.
+        call = partial(
+            function, *map(deepcopy, job.action.args), **{k: deepcopy(v) for k, v in job.action.kwargs.items()}
+        )
         result = call() if inspect.iscoroutinefunction(function) else await _on_thread(call, context)
         if inspect.isawaitable(result):
             result = await result

@@ -4,12 +4,15 @@ from sqlalchemy import bindparam, select
 
 from wakeful.model.generation import Generation
 from wakeful.model.settings import Settings
+from wakeful.store.prepared import Prepared
 from wakeful.store.records import Mapper
 from wakeful.store.tables import generations
 from wakeful.store.topics import Queries, Topic
 
 _MAPPER = Mapper(Generation, generations)
-_HOLD = select(generations.c.id).where(generations.c.id == bindparam("id")).with_for_update(read=True, key_share=True)
+_HOLD = Prepared(
+    select(generations.c.id).where(generations.c.id == bindparam("id")).with_for_update(read=True, key_share=True)
+)
 
 
 class Generations(Queries):
@@ -22,7 +25,7 @@ class Generations(Queries):
 
     def hold(self, id: str) -> bool:
         """Whether it still exists. If so, it cannot be reaped before this transaction ends."""
-        return self._execute(_HOLD, {"id": id}).first() is not None
+        return bool(self._rows(_HOLD, id=id))
 
     def renew(self, id: str, now: datetime, settings: Settings) -> bool:
         """Also records the settings, which a reload may have changed."""

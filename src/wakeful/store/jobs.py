@@ -1,10 +1,11 @@
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Sequence
 from datetime import datetime
 from typing import Any
 
 from sqlalchemy import ColumnElement, Select, bindparam, exists, func, select, union
 
 from wakeful.model.record import PRIVATE, JobRecord, JobState, Scope
+from wakeful.store.prepared import Prepared, among
 from wakeful.store.records import Mapper
 from wakeful.store.tables import NOT_REMOVED, PROMPTS, QUEUED, REMOVED, RUNNING, SCHEDULED, jobs, runs, word
 from wakeful.store.topics import Queries, Topic
@@ -14,27 +15,27 @@ _COUNTERS = ("occurrences", "runs", "failures", "pruned", "last_status", "alerte
 _PROGRESS = (*_COUNTERS, "state", "reason", "state_since", "cursor", "next_run_at")
 _STATES = {str(state): state for state in JobState}
 
-_UPDATE = jobs.update().where(jobs.c.id == bindparam("key"))
-_BY_IDS = jobs.select().where(jobs.c.id.in_(bindparam("ids"))).order_by(jobs.c.id).with_for_update()
-_VERSIONS = _BY_IDS.with_only_columns(jobs.c.id, jobs.c.version)
-_UNLESS_BUSY = _BY_IDS.with_for_update(skip_locked=True)
-_BY_NAMES = jobs.select().where(NOT_REMOVED, jobs.c.name.in_(bindparam("names"))).order_by(jobs.c.id).with_for_update()
-_FOLLOWERS = (
-    jobs.select().where(jobs.c.after.in_(bindparam("names")), NOT_REMOVED).order_by(jobs.c.id).with_for_update()
-)
+_LOCKED = jobs.select().order_by(jobs.c.id).with_for_update()
+_BY_IDS = Prepared(_LOCKED.where(among(jobs.c.id, "ids")))
+_VERSIONS = Prepared(_LOCKED.where(among(jobs.c.id, "ids")).with_only_columns(jobs.c.id, jobs.c.version))
+_UNLESS_BUSY = Prepared(_LOCKED.where(among(jobs.c.id, "ids")).with_for_update(skip_locked=True))
+_BY_NAMES = Prepared(_LOCKED.where(NOT_REMOVED, among(jobs.c.name, "names")))
+_FOLLOWERS = Prepared(_LOCKED.where(NOT_REMOVED, among(jobs.c.after, "names")))
 _IN_QUEUE = SCHEDULED & (jobs.c.queue == bindparam("queue"))
 # By whether the scope has a session.
 _IN_SCOPE = {False: _IN_QUEUE, True: _IN_QUEUE | (SCHEDULED & (jobs.c.session == bindparam("session")))}
 # Newest first, so that what is on time does not wait behind a backlog.
 _DUE = {
-    hosts: jobs.select()
-    .where(in_scope, jobs.c.next_run_at <= bindparam("now"), jobs.c.id.not_in(bindparam("leave_out")))
-    .order_by(jobs.c.next_run_at.desc())
-    .limit(bindparam("limit"))
+    hosts: Prepared(
+        jobs.select()
+        .where(in_scope, jobs.c.next_run_at <= bindparam("now"), ~among(jobs.c.id, "leave_out"))
+        .order_by(jobs.c.next_run_at.desc())
+        .limit(bindparam("limit"))
+    )
     for hosts, in_scope in _IN_SCOPE.items()
 }
 _NEXT = {
-    hosts: select(func.min(jobs.c.next_run_at)).where(in_scope, jobs.c.next_run_at > bindparam("now"))
+    hosts: Prepared(select(func.min(jobs.c.next_run_at)).where(in_scope, jobs.c.next_run_at > bindparam("now")))
     for hosts, in_scope in _IN_SCOPE.items()
 }
 _NEXT_PROMPT = select(func.min(jobs.c.next_run_at)).where(_IN_QUEUE, PROMPTS)
@@ -43,12 +44,12 @@ _NEXT_PROMPT = select(func.min(jobs.c.next_run_at)).where(_IN_QUEUE, PROMPTS)
 class Jobs(Queries):
     def insert(self, records: Sequence[JobRecord]) -> None:
         if records:
-            self._execute(jobs.insert(), [_MAPPER.values(record) for record in records])
+            _MAPPER.insert(self._connection, records)
             self._changed.add(Topic.SCHEDULES)
 
     def save(self, records: Collection[JobRecord]) -> None:
         """Writes all of each job. Like `save_progress`, it needs the jobs to be locked."""
-        self._update(records, [column.name for column in jobs.c if not column.primary_key])
+        self._update(records, tuple(column.name for column in jobs.c if not column.primary_key))
         if records:
             self._changed.add(Topic.SCHEDULES)
 
@@ -56,11 +57,14 @@ class Jobs(Queries):
         """Writes the state, cursor and counters, where no next time has come nearer."""
         self._update(records, _PROGRESS)
 
-    def _update(self, records: Collection[JobRecord], columns: Iterable[str]) -> None:
+    def save_counters(self, records: Collection[JobRecord]) -> None:
+        """No index has these, which makes them cheaper to write."""
+        self._update(records, _COUNTERS)
+
+    def _update(self, records: Collection[JobRecord], columns: tuple[str, ...]) -> None:
         for record in records:
             record._version += 1
-        if records:
-            self._execute(_UPDATE, [_MAPPER.values(record, columns) | {"key": record.id} for record in records])
+        _MAPPER.update(self._connection, records, columns)
 
     def get(self, id: str) -> JobRecord | None:
         return next(iter(self._records(jobs.select().where(jobs.c.id == id))), None)
@@ -77,8 +81,8 @@ class Jobs(Queries):
 
     def lock_unchanged(self, records: Sequence[JobRecord]) -> set[str]:
         """The ids of those that nobody has written since they were read."""
-        versions = dict(self._execute(_VERSIONS, {"ids": [r.id for r in records]}).all())
-        return {record.id for record in records if versions.get(record.id) == record._version}
+        versions = set(map(tuple, self._rows(_VERSIONS, ids=[record.id for record in records])))
+        return {record.id for record in records if (record.id, record._version) in versions}
 
     def lock_named(self, names: Collection[str]) -> dict[str, JobRecord]:
         """Until the transaction ends, nobody else can give any job a name."""
@@ -146,7 +150,7 @@ class Jobs(Queries):
         return self._execute(query, {"queue": queue}).scalar_one()
 
     def next_time(self, scope: Scope, now: datetime) -> datetime | None:
-        return self._execute(_NEXT[bool(scope.session)], scope._asdict() | {"now": now}).scalar()
+        return self._rows(_NEXT[bool(scope.session)], **scope._asdict(), now=now)[0][0]  # type: ignore[no-any-return]
 
     def next_prompt_time(self, queue: str) -> datetime | None:
         return self._execute(_NEXT_PROMPT, {"queue": queue}).scalar()
@@ -170,8 +174,8 @@ class Jobs(Queries):
         query = jobs.delete().where(jobs.c.id.in_(gone.limit(limit).correlate(None)))
         return list(self._execute(query.returning(jobs.c.id)).scalars())
 
-    def _records(self, query: Select[Any], **parameters: Any) -> list[JobRecord]:
-        records = _MAPPER.records(self._execute(query, parameters))
+    def _records(self, query: Prepared | Select[Any], **parameters: Any) -> list[JobRecord]:
+        records = _MAPPER.records(self._rows(query, **parameters))
         for record in records:
             record.state = _STATES.get(record.state, JobState.PAUSED)
         return records

@@ -4,11 +4,12 @@ from collections import Counter
 from collections.abc import Collection, Mapping
 from datetime import datetime
 
-from sqlalchemy import ColumnElement, bindparam, exists, func, select
+from sqlalchemy import ColumnElement, bindparam, exists, false, func, select, true
 
 from wakeful.model.record import Scope
-from wakeful.model.run import LedgerRun, Status
+from wakeful.model.run import LedgerRun
 from wakeful.rules.slots import Lane, Waiting
+from wakeful.store.prepared import Prepared, among
 from wakeful.store.runs import runs_from
 from wakeful.store.tables import QUEUED, RUNNING, generations, runs, sessions, word
 from wakeful.store.topics import Queries, Topic
@@ -33,69 +34,64 @@ _IN_QUEUE = QUEUED & (runs.c.queue == bindparam("queue"))
 _IN_INBOX = QUEUED & (runs.c.session == bindparam("session")) & runs.c.queue.is_not(None)
 _WAITING = select(*(runs.c[name] for name in Waiting._fields)).where(runs.c.not_before.is_not(None), ~_BLOCKED)
 _IN_LANE = _WAITING.where(
-    _IN_QUEUE, runs.c.agent == bindparam("agent"), runs.c.catch_up == bindparam("catch_up"), ~_FOR_A_HOST
+    _IN_QUEUE,
+    runs.c.agent == bindparam("agent"),
+    runs.c.catch_up == bindparam("catch_up"),
+    ~_FOR_A_HOST,
+    runs.c.profile.is_(None) | ~among(runs.c.profile, "full"),
 ).limit(bindparam("limit"))
 _IN_ORDER = (runs.c.not_before, runs.c.seq)
-# By whether some agents have no room, since even an empty list makes the statement dearer.
-_FREE = {False: _IN_LANE, True: _IN_LANE.where(runs.c.profile.not_in(bindparam("full")))}
-_READY = {
-    some: query.where(runs.c.not_before <= bindparam("now")).with_for_update(of=runs, skip_locked=True)
-    for some, query in _FREE.items()
-}
-_FIRST = {some: query.order_by(*_IN_ORDER) for some, query in _FREE.items()}
-_FIRST_READY = {some: query.order_by(*_IN_ORDER) for some, query in _READY.items()}
-_OF_OWNERS = {
-    some: query.where(runs.c.owner >= bindparam("owner")).order_by(runs.c.owner, *_IN_ORDER)
-    for some, query in _READY.items()
-}
-_AFTER_OWNER = {
-    some: query.where(runs.c.owner > bindparam("owner")).order_by(runs.c.owner, *_IN_ORDER)
-    for some, query in _READY.items()
-}
+_NOW, _OWNER = bindparam("now", type_=runs.c.not_before.type), bindparam("owner", type_=runs.c.owner.type)
+_READY = _IN_LANE.where(runs.c.not_before <= _NOW).with_for_update(of=runs, skip_locked=True)
+_NEXT = Prepared(_IN_LANE.where(runs.c.not_before > _NOW).order_by(*_IN_ORDER))
+_FIRST_READY = Prepared(_READY.order_by(*_IN_ORDER))
+_FROM_OWNER = Prepared(_READY.where(runs.c.owner >= _OWNER).order_by(runs.c.owner, *_IN_ORDER))
+_AFTER_OWNER = Prepared(_READY.where(runs.c.owner > _OWNER).order_by(runs.c.owner, *_IN_ORDER))
 _HEAD_OF_INBOX = _WAITING.where(_IN_INBOX, runs.c.catch_up.in_(bindparam("catch_up"))).order_by(*_IN_ORDER).limit(1)
-_STILL_FREE = select(runs.c.seq).where(QUEUED, runs.c.seq.in_(bindparam("seqs")), ~_BLOCKED)
-_START = (
+_STILL_FREE = Prepared(select(runs.c.seq).where(QUEUED, among(runs.c.seq, "seqs"), ~_BLOCKED))
+_START = Prepared(
     runs.update()
-    .where(QUEUED, runs.c.seq.in_(bindparam("seqs")))
+    .where(QUEUED, among(runs.c.seq, "seqs"))
     .values(
-        status=Status.RUNNING,
+        status=word("running"),
         generation=bindparam("stamp"),
-        started_at=bindparam("now"),
+        started_at=_NOW,
         queue=bindparam("by"),
         handed_by=bindparam("hands"),
     )
     .returning(*runs.c)
 )
 _SHARES = select(runs.c.owner, runs.c.profile, func.count()).where(RUNNING).group_by(runs.c.owner, runs.c.profile)
-_LATE = runs.c.agent.in_([False, True]) & (runs.c.catch_up == bindparam("yes", True))
+_LATE = runs.c.agent.in_([false(), true()]) & (runs.c.catch_up == bindparam("yes", True))
 # By whether the scope has a session.
 _CATCHING_UP = {False: _IN_QUEUE & _LATE, True: (_IN_QUEUE | _IN_INBOX) & _LATE}
 _UNPACED = {
-    hosts: select(runs.c.seq).where(late, runs.c.not_before.is_(None)).limit(1) for hosts, late in _CATCHING_UP.items()
+    hosts: Prepared(select(runs.c.seq).where(late, runs.c.not_before.is_(None)).limit(1))
+    for hosts, late in _CATCHING_UP.items()
 }
 
 
 class Line(Queries):
     """Each query leaves out the runs that another run holds up, those for a host, and those of the `full` agents."""
 
-    def first(self, queue: str, lane: Lane, full: Collection[str]) -> Waiting | None:
-        """Ready or not."""
-        row = self._execute(_FIRST[bool(full)], _in(queue, lane, full, 1)).first()
-        return Waiting(*row) if row else None
+    def next_time(self, queue: str, lane: Lane, full: Collection[str], now: datetime) -> datetime | None:
+        """When the first that is not ready will be."""
+        return next((run.not_before for run in self._in(_NEXT, queue, lane, full=full, now=now, limit=1)), None)
 
     def ready(self, queue: str, lane: Lane, full: Collection[str], now: datetime, limit: int) -> list[Waiting]:
         """Those that have waited longest. It locks them, and passes over those that another claim has locked."""
-        rows = self._execute(_FIRST_READY[bool(full)], _in(queue, lane, full, limit) | {"now": now})
-        return [Waiting(*row) for row in rows]
+        return self._in(_FIRST_READY, queue, lane, full=full, now=now, limit=limit)
 
     def ready_by_owner(
         self, queue: str, lane: Lane, full: Collection[str], now: datetime, limit: int, after: str | None
     ) -> list[Waiting]:
         """The same, in the order of their owners, from the one `after` that."""
-        query = (_OF_OWNERS if after is None else _AFTER_OWNER)[bool(full)]
+        query = _FROM_OWNER if after is None else _AFTER_OWNER
+        return self._in(query, queue, lane, full=full, now=now, limit=limit, owner=after or "")
+
+    def _in(self, query: Prepared, queue: str, lane: Lane, **more: object) -> list[Waiting]:
         return [
-            Waiting(*row)
-            for row in self._execute(query, _in(queue, lane, full, limit) | {"now": now, "owner": after or ""})
+            Waiting(*row) for row in self._rows(query, queue=queue, agent=lane.agent, catch_up=lane.catch_up, **more)
         ]
 
     def head_of_inbox(self, session: str, *, catch_up: bool) -> Waiting | None:
@@ -103,7 +99,7 @@ class Line(Queries):
         return Waiting(*row) if row else None
 
     def still_free(self, seqs: Collection[int]) -> set[int]:
-        return set(self._execute(_STILL_FREE, {"seqs": list(seqs)}).scalars())
+        return {seq for (seq,) in self._rows(_STILL_FREE, seqs=seqs)}
 
     def shares(self) -> tuple[Counter[str], Counter[str]]:
         """How many runs each owner and each agent has running."""
@@ -116,7 +112,8 @@ class Line(Queries):
     def start(
         self, seqs: Collection[int], generation: str, queue: str, now: datetime, *, to_hand_on: bool
     ) -> list[LedgerRun]:
-        self._changed.add(Topic.PROGRESS)
+        # Other claims passed over the rows that this one had locked and did not take.
+        self._changed.add(Topic.PROGRESS if self._database.has_one_writer else Topic.RUNS)
         values = {
             "seqs": list(seqs),
             "stamp": generation,
@@ -124,10 +121,10 @@ class Line(Queries):
             "now": now,
             "hands": generation if to_hand_on else None,
         }
-        return runs_from(self._execute(_START, values))
+        return runs_from(self._rows(_START, **values))
 
     def any_unpaced(self, scope: Scope) -> bool:
-        return self._execute(_UNPACED[bool(scope.session)], scope._asdict()).first() is not None
+        return bool(self._rows(_UNPACED[bool(scope.session)], **scope._asdict()))
 
     def jobs_catching_up(self, scope: Scope, *, agent: bool, only_unpaced: bool) -> list[str]:
         """The one that has waited longest comes first."""
@@ -160,7 +157,3 @@ class Line(Queries):
         self._execute(
             runs.update().where(runs.c.seq == run.seq).values(generation=run.generation, handed_by=run.handed_by)
         )
-
-
-def _in(queue: str, lane: Lane, full: Collection[str], limit: int) -> dict[str, object]:
-    return {"queue": queue, **lane._asdict(), "limit": limit} | ({"full": list(full)} if full else {})

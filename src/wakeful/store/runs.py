@@ -3,22 +3,21 @@ from collections.abc import Collection, Iterable, Sequence
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import ColumnElement, Executable, bindparam, exists, func, select, union_all
+from sqlalchemy import ColumnElement, Executable, exists, func, select, union_all
 
 from wakeful.model.run import BACKGROUND, NOTICE, UNASKED, LedgerRun, Status
+from wakeful.store.prepared import Prepared, among
 from wakeful.store.records import Mapper
 from wakeful.store.tables import PENDING, QUEUED, RUNNING, deliveries, runs
 from wakeful.store.topics import Queries, Topic
 
 _MAPPER = Mapper(LedgerRun, runs)
-_INSERTED = [column.name for column in runs.c if not column.primary_key]
 _PROGRESS = ("model", "usage", "leader", "refusals", "worktree", "booked", "asking")
 _ENDING = (*_PROGRESS, "status", "reason", "started_at", "finished_at", "output", "error")
 _STATUSES = {str(status): status for status in Status}
 
-_UPDATE = runs.update().where(runs.c.seq == bindparam("key"))
-_BY_IDS = runs.select().where(runs.c.id.in_(bindparam("ids")))
-_OPEN = union_all(*(runs.select().where(state, runs.c.job_id.in_(bindparam("ids"))) for state in (RUNNING, QUEUED)))
+_BY_IDS = Prepared(runs.select().where(among(runs.c.id, "ids")))
+_OPEN = Prepared(union_all(*(runs.select().where(state, among(runs.c.job_id, "ids")) for state in (RUNNING, QUEUED))))
 _STOPS = select(runs.c.id, runs.c.stop_reason).where(RUNNING, runs.c.stop_reason.is_not(None))
 _PRUNABLE = runs.c.finished_at.is_not(None) & ~exists().where(deliveries.c.run_id == runs.c.id, PENDING)
 
@@ -26,7 +25,7 @@ _PRUNABLE = runs.c.finished_at.is_not(None) & ~exists().where(deliveries.c.run_i
 class Runs(Queries):
     def insert(self, new: Sequence[LedgerRun]) -> None:
         if new:
-            self._execute(runs.insert(), [_MAPPER.values(run, _INSERTED) for run in new])
+            _MAPPER.insert(self._connection, new)
             self._changed.add(Topic.RUNS)
 
     def save_progress(self, changed: Collection[LedgerRun]) -> None:
@@ -44,9 +43,9 @@ class Runs(Queries):
             run.stop_reason = run.stop_reason if run.stop_reason == "user" else reason
         self._update(running, ("stop_reason",), Topic.STOPS)
 
-    def _update(self, changed: Collection[LedgerRun], columns: Iterable[str], topic: Topic | None = None) -> None:
+    def _update(self, changed: Collection[LedgerRun], columns: tuple[str, ...], topic: Topic | None = None) -> None:
         if changed:
-            self._execute(_UPDATE, [{"key": run.seq} | _MAPPER.values(run, columns) for run in changed])
+            _MAPPER.update(self._connection, changed, columns)
             self._changed.update([topic] if topic else [])
 
     def get(self, ids: Collection[str]) -> dict[str, LedgerRun]:
@@ -174,8 +173,8 @@ class Runs(Queries):
         rows = self._execute(query.returning(runs.c.id, runs.c.job_id, runs.c.ordinal, runs.c.attempt, runs.c["count"]))
         return [(id, job, count if ordinal and attempt == 1 else 0) for id, job, ordinal, attempt, count in rows]
 
-    def _runs(self, query: Executable, **parameters: Any) -> list[LedgerRun]:
-        return runs_from(self._execute(query, parameters))
+    def _runs(self, query: Prepared | Executable, **parameters: Any) -> list[LedgerRun]:
+        return runs_from(self._rows(query, **parameters))
 
 
 def runs_from(rows: Iterable[Iterable[Any]]) -> list[LedgerRun]:

@@ -20,7 +20,7 @@ from wakeful.store.database import OnChange
 from wakeful.store.topics import Topic
 
 BUSY_SECONDS = 10.0
-POLL_SECONDS = 0.05
+POLL_SECONDS = 0.08
 # A store up to this size is checked for damage whenever it is opened, which takes a few milliseconds.
 CHECKED_ON_OPEN = 4 * 1024 * 1024
 
@@ -51,14 +51,17 @@ class SQLite:
         self._turn = threading.Lock()
         if path:
             self._create_for_owner_only(path)
-        pool = {"poolclass": QueuePool, "max_overflow": -1} if path else {"poolclass": StaticPool}
-        self._engine = create_engine(URL.create("sqlite"), creator=self._connect, hide_parameters=True, **pool)
-        if path:
-            event.listen(self._engine, "handle_error", _start_afresh)
+        make = partial(create_engine, URL.create("sqlite"), creator=self._connect, hide_parameters=True)
+        # One connection does all the writing. So its cache stays warm, and it can tell others' commits from its own.
+        self._engine = make(poolclass=QueuePool, pool_size=1, max_overflow=-1) if path else make(poolclass=StaticPool)
+        self._readers = make(poolclass=QueuePool, max_overflow=-1, pool_use_lifo=True) if path else self._engine
+        for engine in (self._engine, self._readers) if path else ():
+            event.listen(engine, "handle_error", _start_afresh)
 
     @contextmanager
     def transaction(self, *, write: bool, changed: Collection[Topic] = ()) -> Iterator[Connection]:
-        with self._faults(), self._my_turn(write=write), self._engine.begin() as connection:
+        engine = self._engine if write else self._readers
+        with self._faults(), self._my_turn(write=write), engine.begin() as connection:
             # A reader that turns writer can fail at once, so a writer takes the lock before it reads.
             connection.exec_driver_sql("BEGIN IMMEDIATE" if write else "BEGIN")
             yield connection
@@ -111,24 +114,23 @@ class SQLite:
 
     def copy_to(self, path: Path) -> None:
         """A consistent copy into an empty file, which holds up no writer."""
-        with self._faults(), self._my_turn(write=False), self._engine.connect() as connection:
+        with self._faults(), self._my_turn(write=False), self._readers.connect() as connection:
             connection.exec_driver_sql("VACUUM INTO ?", (str(path),))
 
     def close(self) -> None:
         self._gone = not self._path
         self._engine.dispose()
+        self._readers.dispose()
 
     def _poll(self, on_change: OnChange, done: threading.Event) -> None:
+        seen = version = None
         while not done.wait(POLL_SECONDS):
             # The engine's own queries report a store that is out of order.
-            with suppress(sqlite3.Error), closing(self._connect()) as connection:
-                seen = None
-                while not done.is_set():
-                    (version,) = connection.execute("PRAGMA data_version").fetchone()
-                    if version != seen:
-                        seen = version
-                        on_change(list(Topic))
-                    done.wait(POLL_SECONDS)
+            with suppress(sqlite3.Error, DBAPIError), self._turn, closing(self._engine.raw_connection()) as writer:
+                version = writer.dbapi_connection, writer.driver_connection.execute("PRAGMA data_version").fetchone()  # type: ignore[union-attr]
+            if version != seen:
+                seen = version
+                on_change(list(Topic))
 
     def _connect(self) -> sqlite3.Connection:
         if self._gone:
@@ -143,6 +145,7 @@ class SQLite:
             connection.execute("PRAGMA synchronous=FULL")
             # On macOS a plain fsync leaves the data in the drive's cache.
             connection.execute("PRAGMA fullfsync=ON")
+            connection.execute("PRAGMA cache_size=-8192")
             connection.execute("PRAGMA journal_size_limit=16777216")
         except sqlite3.Error:
             connection.close()

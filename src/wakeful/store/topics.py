@@ -1,9 +1,11 @@
+from collections.abc import Sequence
 from enum import Enum, auto
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from sqlalchemy import Connection
+from sqlalchemy import Connection, Executable
 
 from wakeful.errors import StoreError
+from wakeful.store.prepared import Prepared
 
 if TYPE_CHECKING:
     from wakeful.store.database import Database
@@ -32,3 +34,8 @@ class Queries:
     def __init__(self, connection: Connection, changed: set[Topic], database: "Database") -> None:
         self._connection, self._execute = connection, connection.execute
         self._changed, self._database = changed, database
+
+    def _rows(self, query: Prepared | Executable, **parameters: Any) -> Sequence[Sequence[Any]]:
+        if isinstance(query, Prepared):
+            return query.rows(self._connection, **parameters)
+        return self._execute(query, parameters).all()

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from zoneinfo import ZoneInfo
 
 from wakeful.errors import InvalidInput, NotFound, WakefulError, quoted
+from wakeful.ledger.messages import payer_after
 from wakeful.model.actions import ISOLATED, Prompt
 from wakeful.model.context import RunContext
 from wakeful.model.job import Job
@@ -52,8 +53,13 @@ class Caller:
 
     @property
     def key(self) -> str:
-        """What its jobs are marked with. An isolated run counts as its job."""
-        return self.session or f"job:{self.context.job_id if self.context else ''}"
+        """What its jobs are marked with. An isolated run counts as the job that pays for it."""
+        return self.session or f"job:{self.payer}"
+
+    @property
+    def payer(self) -> str | None:
+        """The job whose budget its jobs spend, so that making jobs gets round no limit."""
+        return payer_after(self.context._run) if self.context else None
 
     @property
     def zone(self) -> ZoneInfo:

@@ -61,7 +61,9 @@ class _Call:
     def cron_create(self, call: schemas.Create) -> Reply:
         tx, caller, origin = self._tx, self._caller, self._caller.origin
         session, home = caller.target_session(call.session, durable=call.durable), caller.home(durable=call.durable)
-        queue = caller.host if caller.host and not call.durable else DEFAULT_QUEUE
+        queue = caller.host if caller.host and not call.durable else origin.queue or DEFAULT_QUEUE
+        # Before the count of its jobs, which another call must not change meanwhile.
+        tx.jobs.lock_named([])
         seed = caller.key + call.model_dump_json(exclude={"durable"})
         timing = plan_timing(
             call,
@@ -86,8 +88,8 @@ class _Call:
             owner=origin.owner,
             cwd=origin.cwd,
             worktree=origin.worktree,
-            max_tokens=origin.max_tokens,
-            max_cost=origin.max_cost,
+            queue=origin.queue,
+            lock=origin.lock,
             delay=timing.delay,
             until=timing.until,
             deliver=self._channel(call.deliver) or back,
@@ -96,7 +98,7 @@ class _Call:
             return self._task(record) | {"notes": ["This task was there already, and is unchanged."]}
         self._check_room()
         (record,) = jobs.add(tx, [job], tx.now, queue, self._machine, overwrite=True)
-        record.made_by = caller.key
+        record.made_by, record._payer = caller.key, caller.payer
         tx.jobs.save([record])
         return self._task(record) | {"notes": [*timing.notes, *self._where(record), self._lifetime(record, call)]}
 

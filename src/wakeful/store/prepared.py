@@ -1,0 +1,115 @@
+"""Statements that are compiled once.
+
+The engine runs a few all the time, and SQLAlchemy's work for each execution would cost more than the database's.
+"""
+
+import json
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from sqlalchemy import ColumnElement, Connection, Dialect, bindparam
+from sqlalchemy.exc import DBAPIError
+from sqlalchemy.ext.compiler import compiles
+from sqlalchemy.sql.functions import FunctionElement
+from sqlalchemy.types import NullType, TypeDecorator
+
+Conversions = Sequence[tuple[int, Callable[[Any], Any]]]
+
+
+@dataclass(frozen=True, slots=True)
+class _Compiled:
+    sql: str
+    names: Sequence[str]
+    constants: Mapping[str, Any]
+    going_in: Conversions
+    coming_out: Conversions
+
+
+class Prepared:
+    def __init__(self, statement: Any) -> None:
+        self._statement = statement
+        self._compiled: dict[str, _Compiled] = {}
+
+    def rows(self, connection: Connection, /, **given: Any) -> list[list[Any]]:
+        compiled = self._for(connection.dialect)
+        values = [given[name] if name in given else compiled.constants[name] for name in compiled.names]
+        with _Cursor(connection, compiled.sql) as cursor:
+            rows = cursor.execute(compiled.sql, _converted(values, compiled.going_in)).fetchall()
+        return [_converted(list(row), compiled.coming_out) for row in rows]
+
+    def names(self, connection: Connection) -> Sequence[str]:
+        return self._for(connection.dialect).names
+
+    def each(self, connection: Connection, rows: Iterable[Iterable[Any]]) -> None:
+        """Runs it once for each row, whose values are in the order of `names`."""
+        compiled = self._for(connection.dialect)
+        values = [_converted(list(row), compiled.going_in) for row in rows]
+        with _Cursor(connection, compiled.sql) as cursor:
+            cursor.executemany(compiled.sql, values)
+
+    def _for(self, dialect: Dialect) -> _Compiled:
+        if dialect.name not in self._compiled:
+            positional = dialect if dialect.positional else type(dialect)(paramstyle="format")  # type: ignore[call-arg]
+            sql = self._statement.compile(dialect=positional)
+            binds = [sql.binds[name] for name in sql.positiontup]
+            going_in = [bind.type.dialect_impl(dialect).bind_processor(dialect) for bind in binds]
+            columns = self._statement.exported_columns
+            coming_out = [column.type.dialect_impl(dialect).result_processor(dialect, None) for column in columns]
+            self._compiled[dialect.name] = _Compiled(
+                str(sql),
+                sql.positiontup,
+                {name: bind.value for name, bind in zip(sql.positiontup, binds, strict=True) if not bind.required},
+                *([(place, each) for place, each in enumerate(found) if each] for found in (going_in, coming_out)),
+            )
+        return self._compiled[dialect.name]
+
+
+class _Cursor:
+    """The driver's own, with its errors raised as SQLAlchemy would."""
+
+    def __init__(self, connection: Connection, sql: str) -> None:
+        self._connection, self._sql = connection, sql
+
+    def __enter__(self) -> Any:
+        self._cursor = self._connection.connection.cursor()
+        return self._cursor
+
+    def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
+        self._cursor.close()
+        if error and isinstance(error, (driver := self._connection.dialect.loaded_dbapi).Error):
+            if isinstance(error, driver.OperationalError):
+                self._connection.invalidate()
+            raise DBAPIError.instance(self._sql, None, error, driver.Error, dialect=self._connection.dialect) from error
+
+
+def _converted(values: list[Any], conversions: Conversions) -> list[Any]:
+    for place, convert in conversions:
+        if values[place] is not None:
+            values[place] = convert(values[place])
+    return values
+
+
+class _Values(TypeDecorator[Iterable[Any]]):
+    impl = NullType
+    cache_ok = True
+
+    def process_bind_param(self, value: Iterable[Any] | None, dialect: Dialect) -> Any:
+        return json.dumps(list(value or ()), ensure_ascii=False) if dialect.name == "sqlite" else list(value or ())
+
+
+class _Among(FunctionElement[bool]):
+    inherit_cache = True
+
+
+def among(column: ColumnElement[Any], name: str) -> ColumnElement[bool]:
+    """`IN`, with the whole list as one parameter, so that the statement is the same for any length."""
+    return _Among(column, bindparam(name, type_=_Values()))
+
+
+@compiles(_Among)
+def _among(element: _Among, compiler: Any, **options: Any) -> str:
+    column, values = (compiler.process(clause, **options) for clause in element.clauses)
+    if compiler.dialect.name == "sqlite":
+        return f"({column} IN (SELECT value FROM json_each({values})))"
+    return f"({column} = ANY({values}))"
