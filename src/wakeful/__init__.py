@@ -1,9 +1,11 @@
-"""A durable scheduler for AI agents. What is named here and in `wakeful.testing` is public, and nothing else is."""
+"""A durable scheduler for AI agents. Only what is named here, in `wakeful.testing` and in `wakeful.web` is public."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from wakeful.errors import InvalidInput, JobExists, NotFound, StoreError, WakefulError
+from wakeful.insight.events import Event
+from wakeful.insight.subscription import Subscription
 from wakeful.model.actions import Call, Command, Prompt, Reminder
 from wakeful.model.context import RunContext, current_run
 from wakeful.model.delivery import Delivery
@@ -27,6 +29,7 @@ __all__ = [
     "Command",
     "Cron",
     "Delivery",
+    "Event",
     "Every",
     "Inbox",
     "InboxMessage",
@@ -46,6 +49,7 @@ __all__ = [
     "Spending",
     "Status",
     "StoreError",
+    "Subscription",
     "Turn",
     "Usage",
     "WakefulError",

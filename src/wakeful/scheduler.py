@@ -11,7 +11,9 @@ from typing import TYPE_CHECKING, Any, Self
 
 from wakeful.checks import Checks
 from wakeful.errors import InvalidInput, StoreError, quoted
+from wakeful.insight.health import ailments
 from wakeful.insight.status import Overview, engine_troubles, overview
+from wakeful.insight.subscription import Subscription
 from wakeful.insight.usage import usage_by
 from wakeful.ledger import jobs, outbox, runs, sessions
 from wakeful.ledger.batches import batches
@@ -210,15 +212,19 @@ class Scheduler:
 
     # Runs
 
-    def run(self, job: JobKey, *, wait: bool = False) -> Run:
-        """Queues a run now, and moves no schedule. With `wait`, this process carries it out and delivers it."""
+    def run(self, job: JobKey, *, wait: bool = False, idempotency_key: str | None = None) -> Run:
+        """Queues a run now, and moves no schedule. With `wait`, this process carries it out and delivers it.
+
+        An `idempotency_key` that the job has had before gives that run again, and starts nothing.
+        """
         if not wait:
             with self._store.write() as tx:
-                return runs.run_now(tx, lock_job(tx, job), self._machine)
+                run = runs.run_now(tx, lock_job(tx, job), self._machine, key=idempotency_key)
+                return with_deliveries(tx, [run])[0]
         record = self.get(job)
         with self._own_engine() as own:
             with self._store.write() as tx:
-                run = runs.run_now(tx, lock_job(tx, record), self._machine, own.parts.queue)
+                run = runs.run_now(tx, lock_job(tx, record), self._machine, own.parts.queue, key=idempotency_key)
             try:
                 ended(self._store, run)
             except KeyboardInterrupt:
@@ -324,6 +330,12 @@ class Scheduler:
         with self._store.read() as tx:
             return overview(tx, self._machine)
 
+    def events(self, job: JobKey | None = None) -> Subscription:
+        """What happens from now on to runs, jobs and deliveries, in whichever process. Use it in a `with` block."""
+        with self._store.read() as tx:
+            job_id = None if job is None else find_job(tx, job).id
+        return Subscription(self._store, job_id)
+
     def why(self, job: JobKey, *, at: datetime | str | None = None) -> "Explanation":
         """What happened to the last occurrence, or the one `at` a time, and what holds up the next."""
         from wakeful.insight.why import explain
@@ -428,6 +440,11 @@ class Scheduler:
         self.reload()
         for engine in list(self._engines):
             engine.tell(engine.restart)
+
+    def _ailments(self) -> list[str]:
+        """What keeps jobs from starting, by name. It blocks, so not on an engine's own loop."""
+        here = [name for engine in list(self._engines) for name in engine.ailing()]
+        return here or ailments(self._store, self._machine)
 
     # For the command line
 

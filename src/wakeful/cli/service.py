@@ -1,1 +1,158 @@
 """The commands for the system service."""
+
+import os
+import re
+import sys
+from collections.abc import Iterable
+from dataclasses import asdict
+from datetime import timedelta
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from wakeful.cli.app import Invocation, app, command
+from wakeful.cli.serving import AgentConcurrency, AllowedHosts, Concurrency, Http, checked_address
+from wakeful.cli.terminal import facts, harmless, warn
+from wakeful.errors import InvalidInput, quoted
+from wakeful.model.home import load_settings
+from wakeful.model.settings import AgentProfile, with_concurrency
+from wakeful.system.supervisors import supervisor
+from wakeful.system.units import Program
+from wakeful.workspace.confinement import hidden_variables
+
+# What a service would lack, and would then find other programs, files or times than this shell does.
+RECORDED = (
+    *("PATH", "TZ", "LANG", "LC_ALL", "PYTHONPATH", "WAKEFUL_HOME", "WAKEFUL_MODEL", "OLLAMA_BASE_URL", "HF_HOME"),
+    *("XDG_CONFIG_HOME", "XDG_DATA_HOME", "XDG_CACHE_HOME"),
+)
+# Beyond the time that runs are given, for storing their results and sending what is due.
+LAST_WORDS = timedelta(seconds=45)
+
+service = typer.Typer(no_args_is_help=True, help="Keep `wakeful serve` running, through systemd or launchd.")
+app.add_typer(service, name="service")
+
+Manager = Annotated[str | None, typer.Option(metavar="systemd|launchd", help="In place of this system's own.")]
+
+
+@command(
+    "install",
+    group=service,
+    examples="wakeful service install\nwakeful service install --http 8765\nwakeful service install --print",
+)
+def install(
+    call: Invocation,
+    /,
+    http: Http = None,
+    allow_host: AllowedHosts = None,
+    concurrency: Concurrency = None,
+    agent_concurrency: AgentConcurrency = None,
+    env: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="Record this variable too. May be repeated.")
+    ] = None,
+    only_print: Annotated[bool, typer.Option("--print", help="Print the file, and change nothing.")] = False,
+    manager: Manager = None,
+) -> None:
+    """Start the scheduler now and at each login, with this shell's PATH.
+
+    Run it again to change its options, or after moving wakeful.
+    """
+    keeper, address = supervisor(manager), checked_address(http, allow_host)
+    limits = {"concurrency": concurrency, "agent_concurrency": agent_concurrency}
+    settings = with_concurrency(load_settings(None), limits)
+    secret = {*hidden_variables(settings, AgentProfile()), *filter(_sounds_secret, [*(env or ()), *_ours()])}
+    options: list[tuple[str, object]] = [("store", _lasting(call.store)), ("http", address)]
+    options += [("allow-host", host) for host in allow_host or ()]
+    options += [(name.replace("_", "-"), limit) for name, limit in limits.items()]
+    # With -P, nothing in the home folder can pass for one of our modules.
+    arguments = [sys.executable, "-P", "-m", "wakeful", "serve", *(f"--{n}={v}" for n, v in options if v is not None)]
+    program = Program(
+        arguments, _recorded(env or (), secret), settings.engine.shutdown + settings.engine.settle + LAST_WORDS
+    )
+    for word in (word for word in (*arguments, *program.environment.values()) if not word.isprintable()):
+        raise InvalidInput(f"{quoted(word)} has a character that is not plain text, so a service cannot be given it")
+    about = {"manager": keeper.name, "file": str(keeper.file)}
+    if only_print:
+        call.answer(lambda: about | {"text": keeper.text(program)}, keeper.text(program).splitlines)
+    else:
+        # What would make the service fail at each start is better said now.
+        call.scheduler.status()
+        if address:
+            from wakeful.web import create_app
+
+            create_app(call.scheduler)
+        keeper.install(program)
+        lines = [f"Installed {keeper.file}, and started it.", f"Its log: {keeper.logs}"]
+        lines += [f"The dashboard: http://{address}/ (`wakeful token` prints the token)"] if address else []
+        call.answer(lambda: about | {"installed": True}, lambda: map(harmless, lines + keeper.advice()))
+    if lacking := sorted(secret - {"WAKEFUL_STORE"}):
+        warn(
+            f"the service will not have {', '.join(lacking)}, since secrets are not written into its file. "
+            "Where a job needs one, have the config read it from a `file` or a `command`."
+        )
+
+
+@command("uninstall", group=service, examples="wakeful service uninstall")
+def uninstall(call: Invocation, /, manager: Manager = None) -> None:
+    """Stop the service and remove it. Jobs and their history stay."""
+    keeper = supervisor(manager)
+    if was_there := keeper.file.exists():
+        keeper.uninstall()
+    text = f"Stopped the service, and removed {keeper.file}." if was_there else "The service is not installed."
+    call.answer(
+        lambda: {"manager": keeper.name, "file": str(keeper.file), "installed": False}, lambda: [harmless(text)]
+    )
+
+
+@command("status", group=service, examples="wakeful service status")
+def status(call: Invocation, /, manager: Manager = None) -> None:
+    """Say whether the service is installed and running. Exits with 1 unless it is both."""
+    keeper = supervisor(manager)
+    standing = keeper.standing() if keeper.file.exists() else None
+    running = standing is not None and standing.state == "running"
+    about = {"manager": keeper.name, "file": str(keeper.file), "installed": bool(standing), "running": running}
+    details = asdict(standing) if standing else {"state": None, "pid": None}
+    call.answer(
+        lambda: about | details,
+        lambda: (
+            facts([*details.items(), ("file", keeper.file), ("log", keeper.logs)])
+            if standing
+            else ["The service is not installed. Run `wakeful service install`."]
+        ),
+    )
+    if not running:
+        raise typer.Exit(1)
+
+
+def _lasting(store: str) -> str:
+    """The store as a process in another folder must name it."""
+    store = re.sub(r"^sqlite:///?", "", store)
+    if store.strip() in ("", ":memory:"):
+        raise InvalidInput("a service needs a store that lasts: give a file's path")
+    if "://" not in store:
+        return str(Path(store).expanduser().absolute())
+    if re.search(r"://[^/@]*:[^@]*@|[?&]password=", store):
+        raise InvalidInput("the store's password would be written into the service's file: keep it in ~/.pgpass")
+    return store
+
+
+def _ours() -> list[str]:
+    return [name for name in os.environ if name.startswith("WAKEFUL_")]
+
+
+def _sounds_secret(name: str) -> bool:
+    return bool(re.search(r"(^|_)(KEY|TOKEN|SECRET|PASSWORD)$", name.upper()))
+
+
+def _recorded(more: Iterable[str], secret: set[str]) -> dict[str, str]:
+    for name in more:
+        if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name):
+            raise InvalidInput("--env takes only a variable's name: export it first, and leave its value out")
+        if name in secret:
+            raise InvalidInput(f"{name} looks like a secret: have the config read it from a `file` or a `command`")
+        if name not in os.environ:
+            raise InvalidInput(f"the variable {name} is not set: export it first")
+    recorded = {name: os.environ[name] for name in (*RECORDED, *more) if os.environ.get(name) and name not in secret}
+    if "WAKEFUL_HOME" in recorded:
+        recorded["WAKEFUL_HOME"] = str(Path(recorded["WAKEFUL_HOME"]).expanduser().absolute())
+    return recorded

@@ -3,8 +3,9 @@
 import asyncio
 import logging
 import signal
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext, suppress
+from ipaddress import ip_address
 from secrets import token_hex
 from typing import Annotated, Any
 
@@ -16,13 +17,25 @@ from wakeful.cli.event_log import printed_events
 from wakeful.cli.flags import option_flags, prompt_text, read_options
 from wakeful.cli.runs import summary_of
 from wakeful.cli.terminal import aside, harmless, warn
-from wakeful.errors import NotFound, WakefulError
+from wakeful.errors import InvalidInput, NotFound, WakefulError
 from wakeful.model.actions import Prompt
 from wakeful.model.definition import with_changes
+from wakeful.model.home import data_folder
 from wakeful.model.job import Job
 from wakeful.model.run import FAILURES
 from wakeful.scheduler import Scheduler
 from wakeful.schedules import Every
+from wakeful.system.addresses import Address, read_address, read_host
+from wakeful.system.tokens import token_from
+
+Http = Annotated[
+    str | None, typer.Option(metavar="HOST:PORT", help="Serve the dashboard and the API here. A port alone is local.")
+]
+AllowedHosts = Annotated[
+    list[str] | None, typer.Option(metavar="NAME", help="A host name that it is reached by. May be repeated.")
+]
+Concurrency = Annotated[int | None, typer.Option(metavar="N", help="Runs at once. [default: 32]")]
+AgentConcurrency = Annotated[int | None, typer.Option(metavar="N", help="How many of them may be agents. [default: 4]")]
 
 
 @command(
@@ -69,23 +82,65 @@ def loop(
         raise typer.Exit(1)
 
 
-@command("serve", examples="wakeful serve\nwakeful serve --concurrency 64 --json >> events.jsonl")
+@command(
+    "serve",
+    examples="""
+    wakeful serve
+    wakeful serve --http 127.0.0.1:8765
+    wakeful serve --concurrency 64 --json >> events.jsonl
+    """,
+)
 def serve(
     call: Invocation,
     /,
-    concurrency: Annotated[int | None, typer.Option(metavar="N", help="Runs at once. [default: 32]")] = None,
-    agent_concurrency: Annotated[
-        int | None, typer.Option(metavar="N", help="How many of them may be agents. [default: 4]")
-    ] = None,
+    http: Http = None,
+    allow_host: AllowedHosts = None,
+    concurrency: Concurrency = None,
+    agent_concurrency: AgentConcurrency = None,
 ) -> None:
     """Run the jobs, and log one line for each event.
 
     SIGTERM or Ctrl-C gives runs 30 s to end, and a second one stops them at once. SIGHUP reads the config again.
     SIGUSR1 restarts in place.
     """
-    with printed_events(call.out.fileno(), as_json=call.as_json):
+    address = checked_address(http, allow_host)
+    with (
+        printed_events(call.out.fileno(), as_json=call.as_json),
+        _listening(call.scheduler, address, allow_host or []) if address else nullcontext(),
+    ):
         # Unlike asyncio.run, this does not wait for a coroutine that refused to be cancelled and was abandoned.
         asyncio.new_event_loop().run_until_complete(_serve(call.scheduler, concurrency, agent_concurrency))
+
+
+@command("token", examples='wakeful token\ncurl -H "Authorization: Bearer $(wakeful token)" localhost:8765/api/v1/jobs')
+def token(
+    call: Invocation,
+    /,
+    read_only: Annotated[bool, typer.Option("--read-only", help="The one that only reads.")] = False,
+) -> None:
+    """Print the token for the dashboard and the HTTP API."""
+    secret = token_from(data_folder(), read_only=read_only)
+    call.answer(lambda: {"token": secret}, lambda: [secret])
+
+
+def checked_address(http: str | None, hosts: list[str] | None) -> Address | None:
+    if hosts and http is None:
+        raise InvalidInput("--allow-host goes only with --http")
+    for host in hosts or ():
+        read_host(host)
+    return None if http is None else read_address(http)
+
+
+@contextmanager
+def _listening(scheduler: Scheduler, address: Address, hosts: list[str]) -> Iterator[None]:
+    from wakeful.engine.events import emit
+    from wakeful.web.server import listening
+
+    with listening(scheduler, address, hosts) as bound:
+        emit("http.listening", url=f"http://{bound}/")
+        if not ip_address(bound.host).is_loopback:
+            warn("other machines can reach this server, and the token travels in the clear: put it behind TLS")
+        yield
 
 
 async def _serve(scheduler: Scheduler, concurrency: int | None, agent_concurrency: int | None) -> None:

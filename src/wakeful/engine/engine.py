@@ -1,6 +1,7 @@
 import asyncio
 import logging
 from collections.abc import Callable, Collection, Sequence
+from concurrent.futures import Future
 from contextlib import suppress
 from datetime import timedelta
 
@@ -29,6 +30,8 @@ from wakeful.store import Topic
 
 # How long a stopping engine goes on trying to store its last results.
 LAST_TRIES = timedelta(seconds=30)
+# An event loop that takes longer to answer is blocked, and with it the ticker.
+ANSWER_SECONDS = 5.0
 
 
 class Engine:
@@ -126,6 +129,15 @@ class Engine:
         with suppress(RuntimeError):
             self.loop.call_soon_threadsafe(order)
 
+    def ailing(self) -> list[str]:
+        """The names of its parts that are failing or stuck. It blocks, so call it from another thread."""
+        answer: Future[list[str]] = Future()
+        self.tell(lambda: answer.set_result(self._ailing()))
+        try:
+            return answer.result(ANSWER_SECONDS)
+        except TimeoutError:
+            return ["event_loop"]
+
     def stop(self, *, hurry: bool = False) -> None:
         """Claims nothing more. Runs get time to end, unless it is in a hurry."""
         self._hurry |= hurry
@@ -155,8 +167,11 @@ class Engine:
                 self.tell(service.hear)
 
     def _is_healthy(self) -> bool:
-        others = (service for service in self._tasks if not isinstance(service, Pinger))
-        return self._lease.current is not None and all(service.is_healthy for service in others)
+        return not self._ailing()
+
+    def _ailing(self) -> list[str]:
+        ailing = [s for s in self._tasks if not s.is_healthy or (s is self._lease and not self._lease.current)]
+        return [type(service).__name__.lower() for service in ailing if not isinstance(service, Pinger)]
 
     def _after_a_reaping(self) -> None:
         self._dispatcher.may_have_orphans = not self._parts.queue.startswith(PRIVATE)

@@ -13,7 +13,7 @@ from wakeful.system.machine import Machine
 
 MOST_FAILING = 10
 RECENT = timedelta(days=1)
-NO_ENGINE = "no scheduler is running, so nothing will start. Run `wakeful serve`."
+NO_ENGINE = "no scheduler is running, so nothing will start. Run `wakeful serve`, or `wakeful service install`."
 
 
 @dataclass(frozen=True)

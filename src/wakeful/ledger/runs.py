@@ -1,14 +1,16 @@
 """What a user does to runs."""
 
 from collections.abc import Callable, Iterable
+from hashlib import sha256
 
-from wakeful.errors import WakefulError
+from wakeful.errors import InvalidInput, WakefulError
 from wakeful.ledger.batches import batches
 from wakeful.ledger.jobs import stop_runs
 from wakeful.ledger.reap import reap
 from wakeful.ledger.rows import never_started, queued_run
 from wakeful.ledger.tick import live_open_runs
 from wakeful.model.generation import Generation
+from wakeful.model.ids import new_id
 from wakeful.model.record import JobRecord
 from wakeful.model.run import MANUAL, OPEN, LedgerRun, Status
 from wakeful.model.settings import Settings
@@ -16,16 +18,30 @@ from wakeful.rules.overlap import admit
 from wakeful.store import Store, Transaction
 from wakeful.system.machine import Machine
 
+LONGEST_KEY = 255
 
-def run_now(tx: Transaction, record: JobRecord, machine: Machine, queue: str | None = None) -> LedgerRun:
-    """Obeys the job's overlap policy, and leaves its schedule alone."""
+
+def run_now(
+    tx: Transaction, record: JobRecord, machine: Machine, queue: str | None = None, *, key: str | None = None
+) -> LedgerRun:
+    """Obeys the job's overlap policy, and leaves its schedule alone. A `key` that it has had gives that run again."""
+    run_id = new_id() if key is None else _id_for(record, key)
+    if earlier := tx.runs.get([run_id]).get(run_id):
+        return earlier
     admission = admit(record.definition, live_open_runs(tx, [record.id], machine).get(record.id, []), scheduled=False)
     run = queued_run(record, MANUAL, tx.now, tx.now, queue=queue)
+    run.id = run_id
     if admission.skip:
         never_started([run], Status.SKIPPED, "overlap", tx.now)
     tx.runs.ask_to_stop(admission.stops, "replaced")
     tx.runs.insert([run])
     return run
+
+
+def _id_for(record: JobRecord, key: str) -> str:
+    if not isinstance(key, str) or not 0 < len(key.strip()) <= LONGEST_KEY:
+        raise InvalidInput(f"an idempotency key is a text of 1 to {LONGEST_KEY} characters, such as an order's id")
+    return sha256(f"{record.id} {key.strip()}".encode(errors="surrogatepass")).hexdigest()[: len(new_id())]
 
 
 def cancel(tx: Transaction, run: LedgerRun) -> LedgerRun:

@@ -23,6 +23,7 @@ from wakeful.store.schema import make_current
 from wakeful.store.sessions import Sessions
 from wakeful.store.sqlite import SQLite
 from wakeful.store.topics import Topic
+from wakeful.store.views import Views
 from wakeful.system.clock import Clock
 
 
@@ -43,6 +44,7 @@ class Transaction:
         self.logs = Logs(*shared)
         self.generations = Generations(*shared)
         self.cooldowns = Cooldowns(*shared)
+        self.views = Views(*shared)
 
     def take(self, name: str) -> None:
         """A lock on something that is no single row. It is held until the end."""

@@ -71,6 +71,7 @@ _partial_index("jobs_removed", jobs.c.name, where=REMOVED)
 _partial_index("jobs_by_owner", jobs.c.owner, where=jobs.c.owner.is_not(None))
 for _name in ("session", "made_by", "source", "after"):
     _partial_index(f"jobs_by_{_name}", jobs.c[_name], where=jobs.c[_name].is_not(None))
+Index("jobs_by_change", jobs.c.state_since)
 _partial_index("jobs_due", jobs.c.queue, jobs.c.next_run_at, where=SCHEDULED)
 _partial_index("jobs_prompts_due", jobs.c.queue, jobs.c.next_run_at, where=SCHEDULED & PROMPTS)
 
@@ -120,6 +121,8 @@ runs = Table(
 )
 QUEUED = runs.c.status == word("queued")
 RUNNING = runs.c.status == word("running")
+# The rare endings, which would otherwise have to be looked for among all the others.
+UNUSUAL = runs.c.status.not_in([word("queued"), word("running"), word("ok")])
 Index("runs_by_id", runs.c.id, unique=True)
 # The backstop behind the ticker's compare-and-set: no attempt at an occurrence can have two rows.
 Index("runs_once", runs.c.job_id, runs.c.ordinal, runs.c.attempt, unique=True)
@@ -139,6 +142,7 @@ _partial_index(
 _partial_index("runs_queued", runs.c.job_id, runs.c.status, where=QUEUED)
 _partial_index("runs_running", runs.c.job_id, runs.c.status, where=RUNNING)
 _partial_index("runs_ended", runs.c.finished_at, where=runs.c.finished_at.is_not(None))
+_partial_index("runs_unusual", runs.c.status, runs.c.seq, where=UNUSUAL)
 _partial_index("runs_by_session", runs.c.session, runs.c.status, where=runs.c.session.is_not(None))
 _partial_index("runs_by_lock", runs.c.lock, runs.c.status, where=runs.c.lock.is_not(None))
 
@@ -205,6 +209,7 @@ Index("deliveries_by_run", deliveries.c.run_id)
 Index("deliveries_by_job", deliveries.c.job_id, deliveries.c.seq)
 Index("deliveries_by_status", deliveries.c.status, deliveries.c.seq)
 _partial_index("deliveries_lines", deliveries.c.target, deliveries.c.status, deliveries.c.seq, where=PENDING)
+_partial_index("deliveries_ended", deliveries.c.finished_at, where=deliveries.c.finished_at.is_not(None))
 _partial_index("deliveries_heads", deliveries.c.next_try_at, where=HEADS)
 
 # Apart from the outbox, so that pruning does not make an unchanged answer look new.

@@ -1,0 +1,83 @@
+"""What the API's routes share: bodies, pages and waiting."""
+
+import asyncio
+import json
+from collections.abc import Callable, Iterable
+from typing import Annotated, Any, Protocol, TypeVar
+
+from fastapi import Depends, Query, Request
+from pydantic import BaseModel, ConfigDict, Field
+from starlette.concurrency import run_in_threadpool
+from starlette.responses import JSONResponse, Response
+
+from wakeful.errors import InvalidInput, did_you_mean, quoted
+from wakeful.store.views import Page
+from wakeful.web.rendering import address_of
+from wakeful.web.visits import base_of
+
+T = TypeVar("T")
+LONGEST_PAGE = 1000
+LOOK_EVERY = 0.1
+
+Wait = Annotated[float, Query(ge=0, le=300, description="Wait up to so many seconds for the run to end.")]
+
+
+class Record(Protocol):
+    def to_json(self) -> dict[str, Any]: ...
+
+
+class Parameters(BaseModel):
+    # A misspelt filter must not pass for no filter.
+    model_config = ConfigDict(extra="forbid")
+
+
+class Paging(Parameters):
+    limit: int = Field(20, ge=1, le=LONGEST_PAGE)
+    cursor: int | None = Field(None, ge=0, lt=2**53, description="From the `Link` header of the page before.")
+
+
+async def _body(request: Request) -> dict[str, Any]:
+    try:
+        data = json.loads((await request.body()).strip() or b"{}")
+    except (ValueError, RecursionError) as error:
+        raise InvalidInput(f"the body is not JSON ({error}): send an object, in UTF-8") from None
+    if not isinstance(data, dict):
+        raise InvalidInput('the body must be a JSON object, such as {"name": "digest"}')
+    return data
+
+
+Body = Annotated[dict[str, Any], Depends(_body)]
+
+
+def only(body: dict[str, Any], *names: str) -> dict[str, Any]:
+    for name in sorted(body.keys() - set(names)):
+        hint = did_you_mean(name, names) or f" It has {', '.join(names)}."
+        raise InvalidInput(f"the body has no field {quoted(name)}.{hint}")
+    return body
+
+
+def one(record: Record, status: int = 200) -> Response:
+    return JSONResponse(record.to_json(), status)
+
+
+def many(records: Iterable[Record]) -> Response:
+    return JSONResponse([record.to_json() for record in records])
+
+
+def paged(request: Request, page: Page[Any]) -> Response:
+    """A plain list, as on the command line, with the way to the next page in a header."""
+    response = many(page.items)
+    if page.cursor is not None:
+        response.headers["link"] = f'<{base_of(request)}{address_of(request, cursor=page.cursor)}>; rel="next"'
+    return response
+
+
+async def awaited(request: Request, seconds: float, read: Callable[[], T], is_enough: Callable[[T], object]) -> T:
+    """Holds no thread between its looks, so that many may wait."""
+    clock = asyncio.get_running_loop().time
+    give_up = clock() + seconds
+    while not is_enough(found := await run_in_threadpool(read)) and clock() < give_up:
+        if request.app.state.closing.is_set() or await request.is_disconnected():
+            break
+        await asyncio.sleep(LOOK_EVERY)
+    return found

@@ -1,0 +1,154 @@
+"""Runs, and the deliveries of their answers."""
+
+from functools import partial
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Header, Query, Request
+from pydantic import Field
+from starlette.concurrency import run_in_threadpool
+from starlette.responses import JSONResponse, Response
+
+from wakeful.errors import InvalidInput
+from wakeful.ledger.lookup import find_delivery, find_job, find_run, with_deliveries
+from wakeful.model.delivery import DeliveryStatus
+from wakeful.model.run import OPEN, Run, Status
+from wakeful.model.target import redacted
+from wakeful.scheduler import Scheduler
+from wakeful.web.api.document import answers, takes
+from wakeful.web.api.exchange import Body, Paging, Wait, awaited, many, one, only, paged
+from wakeful.web.definitions import unredacted
+from wakeful.web.visits import API, Key, Served, base_of
+
+router = APIRouter()
+
+
+class RunFilter(Paging):
+    job: str | None = Field(None, description="A job's name or id. It may have been removed.")
+    status: Status | None = None
+    session: str | None = None
+
+
+class DeliveryFilter(Paging):
+    job: str | None = Field(None, description="A job's name or id. It may have been removed.")
+    status: DeliveryStatus | None = None
+
+
+@router.post("/jobs/{job}/run", tags=["runs"], status_code=202, responses=answers("Run", 202))
+async def run_job(
+    request: Request,
+    scheduler: Served,
+    job: Key,
+    wait: Wait = 0,
+    key: Annotated[
+        str | None, Header(alias="Idempotency-Key", description="Sent again for this job, it gives the same run.")
+    ] = None,
+) -> Response:
+    """Queues a run now, and moves no schedule."""
+    run = await run_in_threadpool(scheduler.run, job, idempotency_key=key)
+    response = one(await _ended(request, scheduler, run.id, wait) if wait else run, 202)
+    response.headers["location"] = f"{base_of(request)}{API}/runs/{run.id}"
+    return response
+
+
+@router.get("/runs", tags=["runs"], responses=answers(["Run"], paged=True))
+def list_runs(request: Request, scheduler: Served, by: Annotated[RunFilter, Query()]) -> Response:
+    """Newest first."""
+    session = None if by.session is None else scheduler._checks.session(by.session)
+    with scheduler._store.read() as tx:
+        job_id = None if by.job is None else find_job(tx, by.job, or_removed=True).id
+        page = tx.views.runs(by.limit, by.cursor, job_id=job_id, status=by.status, session=session)
+        with_deliveries(tx, page.items)
+    return paged(request, page)
+
+
+@router.get("/runs/{run}", tags=["runs"], responses=answers("Run"))
+async def show_run(request: Request, scheduler: Served, run: Key, wait: Wait = 0) -> Response:
+    return one(await _ended(request, scheduler, run, wait))
+
+
+@router.get("/runs/{run}/logs", tags=["runs"], responses=answers("RunWithLog"))
+async def show_logs(
+    request: Request,
+    scheduler: Served,
+    run: Key,
+    after: Annotated[int, Query(ge=0, lt=2**31, description="The number of the last entry that you have.")] = 0,
+    wait: Wait = 0,
+) -> Response:
+    """The run with its transcript, or what it printed. `wait` also ends as soon as there is a new entry."""
+
+    def read() -> dict[str, Any]:
+        with scheduler._store.read() as tx:
+            (found,) = with_deliveries(tx, [find_run(tx, run)])
+            return found.to_json() | {"log": [entry._asdict() for entry in tx.logs.read(found.id, after)]}
+
+    return JSONResponse(await awaited(request, wait, read, lambda data: data["log"] or data["status"] not in OPEN))
+
+
+@router.post("/runs/{run}/cancel", tags=["runs"], responses=answers("Run"))
+def cancel_run(scheduler: Served, run: Key) -> Response:
+    """A queued run ends at once. A running one is told to stop, whichever process has it."""
+    return one(scheduler.cancel(run))
+
+
+@router.post("/cancel-all", tags=["runs"], responses=answers(["Run"]))
+def cancel_all(scheduler: Served) -> Response:
+    return many(scheduler.cancel_all())
+
+
+@router.get("/deliveries", tags=["deliveries"], responses=answers(["Delivery"], paged=True))
+def list_deliveries(request: Request, scheduler: Served, by: Annotated[DeliveryFilter, Query()]) -> Response:
+    """Newest first."""
+    with scheduler._store.read() as tx:
+        job_id = None if by.job is None else find_job(tx, by.job, or_removed=True).id
+        page = tx.views.deliveries(by.limit, by.cursor, job_id=job_id, status=by.status)
+    return paged(request, page)
+
+
+@router.get("/deliveries/{delivery}", tags=["deliveries"], responses=answers("Delivery"))
+def show_delivery(scheduler: Served, delivery: Key) -> Response:
+    with scheduler._store.read() as tx:
+        return one(find_delivery(tx, delivery))
+
+
+@router.post(
+    "/deliveries/{delivery}/redeliver",
+    tags=["deliveries"],
+    status_code=202,
+    responses=answers("Delivery", 202),
+    openapi_extra=takes("Redelivery", required=False),
+)
+def redeliver(scheduler: Served, delivery: Key, body: Body) -> Response:
+    """Queues a stored message again under the same id, without running its job."""
+    with scheduler._store.read() as tx:
+        found = find_delivery(tx, delivery)
+    return one(scheduler.redeliver(found, to=_target(body, "to", found._target))[0], 202)
+
+
+@router.post(
+    "/redeliver-failed",
+    tags=["deliveries"],
+    status_code=202,
+    responses=answers(["Delivery"], 202),
+    openapi_extra=takes("Redelivery", required=False),
+)
+def redeliver_failed(scheduler: Served, body: Body) -> Response:
+    queued = scheduler.redeliver(*scheduler.deliveries(status="failed")[::-1], to=_target(body, "to"))
+    return JSONResponse([delivery.to_json() for delivery in queued], 202)
+
+
+@router.post("/channels/test", tags=["deliveries"], responses=answers("Object"), openapi_extra=takes("ChannelTest"))
+def test_channel(scheduler: Served, body: Body) -> Response:
+    """Sends a test message, and gives 409 unless the receiver confirms it."""
+    if (target := _target(body, "target")) is None:
+        raise InvalidInput("target: is missing")
+    scheduler.test_channel(target)
+    return JSONResponse({"target": redacted(target), "status": "sent"})
+
+
+def _target(body: dict[str, Any], name: str, *stored: str) -> str | None:
+    given = only(body, name).get(name)
+    return None if given is None else unredacted(name, [given], stored)[0]
+
+
+async def _ended(request: Request, scheduler: Scheduler, run: str, seconds: float) -> Run:
+    return await awaited(request, seconds, partial(scheduler.get_run, run), lambda found: found.status not in OPEN)

@@ -1,0 +1,137 @@
+from typing import Annotated, Literal
+
+from fastapi import APIRouter, Query, Request
+from pydantic import Field
+from starlette.responses import JSONResponse, Response
+
+from wakeful.errors import InvalidInput, quoted
+from wakeful.model.definition import CALENDAR_OPTIONS
+from wakeful.model.job import Job, times_after
+from wakeful.scheduler import Scheduler
+from wakeful.schedules.moments import FIRST, iso, parse_moment
+from wakeful.schedules.zones import find_zone
+from wakeful.web.api.document import answers, takes
+from wakeful.web.api.exchange import LONGEST_PAGE, Body, Parameters, many, one, only, paged
+from wakeful.web.definitions import next_times, read_changes, read_job, read_schedule
+from wakeful.web.visits import API, Key, Served, base_of, now_of
+
+router = APIRouter(tags=["jobs"])
+
+
+class JobFilter(Parameters):
+    all: bool = Field(False, description="Include jobs that have ended.")
+    state: Literal["active", "paused", "ended"] | None = None
+    owner: str | None = None
+    search: str | None = Field(None, max_length=200, description="A part of the name.")
+    failing: bool = Field(False, description="Only jobs that have failed and not worked since.")
+    limit: int = Field(100, ge=1, le=LONGEST_PAGE)
+    cursor: str | None = Field(None, description="From the `Link` header of the page before.")
+
+
+@router.get("/jobs", responses=answers(["Job"], paged=True))
+def list_jobs(request: Request, scheduler: Served, by: Annotated[JobFilter, Query()]) -> Response:
+    """By name."""
+    with scheduler._store.read() as tx:
+        page = tx.views.jobs(
+            by.limit,
+            by.cursor,
+            state=by.state,
+            ended_since=FIRST if by.all else None,
+            owner=by.owner,
+            search=by.search,
+            failing=by.failing,
+        )
+    return paged(request, page)
+
+
+@router.post("/jobs", status_code=201, responses=answers("Job", 201) | answers("Job"), openapi_extra=takes("NewJob"))
+def add_job(request: Request, scheduler: Served, body: Body, replace: bool = False) -> Response:
+    """The same job again changes nothing, and gives 200. A different one by that name needs `replace`."""
+    now = now_of(request)
+    record = scheduler.add(read_job(body, now, _named(scheduler, body.get("name"))), replace=replace)
+    response = one(record, 201 if record.created_at >= now and not record._version else 200)
+    response.headers["location"] = f"{base_of(request)}{API}/jobs/{record.id}"
+    return response
+
+
+@router.get("/jobs/{job}", responses=answers("Job"))
+def show_job(request: Request, scheduler: Served, job: Key, after: str | None = None) -> Response:
+    """With `after`, its `next_run_at` is the one that would follow that time."""
+    record = scheduler.get(job)
+    data = record.to_json(now := now_of(request))
+    if after is not None:
+        moment = parse_moment(after, find_zone(record.schedule.tz), now)
+        data["next_run_at"] = iso(next(times_after(record.definition, moment), None))
+    return JSONResponse(data)
+
+
+@router.patch("/jobs/{job}", responses=answers("Job"), openapi_extra=takes("JobChanges"))
+def edit_job(request: Request, scheduler: Served, job: Key, body: Body) -> Response:
+    """Changes the fields that are given. Null puts one back to its default."""
+    record = scheduler.get(job)
+    changes = read_changes(body, record, now_of(request))
+    return one(scheduler.edit(record, **changes) if changes else record)
+
+
+@router.delete("/jobs/{job}", responses=answers("Job"))
+def remove_job(scheduler: Served, job: Key) -> Response:
+    """Cancels its unfinished runs, and keeps its history."""
+    return one(scheduler.remove(job))
+
+
+@router.post("/jobs/{job}/pause", responses=answers("Job"))
+def pause_job(scheduler: Served, job: Key) -> Response:
+    """A run that is under way goes on."""
+    return one(scheduler.pause(job))
+
+
+@router.post("/jobs/{job}/resume", responses=answers("Job"))
+def resume_job(scheduler: Served, job: Key) -> Response:
+    """The time that it was paused is not caught up."""
+    return one(scheduler.resume(job))
+
+
+@router.post("/jobs/{job}/rewind", responses=answers("Job"))
+def rewind_job(scheduler: Served, job: Key) -> Response:
+    """Mends a job after the clock was wrongly ahead."""
+    return one(scheduler.rewind(job))
+
+
+@router.post("/pause-all", responses=answers(["Job"]))
+def pause_all(scheduler: Served) -> Response:
+    return many(scheduler.pause_all())
+
+
+@router.post("/resume-all", responses=answers(["Job"]))
+def resume_all(scheduler: Served) -> Response:
+    return many(scheduler.resume_all())
+
+
+@router.post("/rewind-all", responses=answers(["Job"]))
+def rewind_all(scheduler: Served) -> Response:
+    return many(scheduler.rewind_all())
+
+
+@router.post("/next", responses=answers(["Time"]), openapi_extra=takes("Next"))
+def next_runs(
+    request: Request,
+    body: Body,
+    after: str | None = None,
+    count: Annotated[int, Query(ge=1, le=LONGEST_PAGE)] = 5,
+) -> Response:
+    """When a schedule would fire, from now or `after` a time."""
+    now, schedule = now_of(request), only(body, "schedule", *CALENDAR_OPTIONS).pop("schedule", None)
+    if after is not None:
+        now = parse_moment(after, find_zone(read_schedule(schedule, now).tz), now)
+    return JSONResponse([iso(moment) for moment in next_times(schedule, body, now, count)[1]])
+
+
+def _named(scheduler: Scheduler, name: object) -> Job | None:
+    """The job whose targets a new one of that name may give as they are shown."""
+    if name is not None and not isinstance(name, str):
+        raise InvalidInput(f"name: must be a string, but it is {quoted(name)}")
+    if name and name.isprintable():
+        with scheduler._store.read() as tx:
+            found = tx.jobs.find(name.strip(), removed=False)
+        return next((job.definition for job in found if job.name == name.strip() and not job.error), None)
+    return None

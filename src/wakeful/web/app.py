@@ -1,0 +1,44 @@
+import threading
+from functools import partial
+from importlib.metadata import version
+
+from fastapi import FastAPI
+from starlette.staticfiles import StaticFiles
+
+from wakeful.scheduler import Scheduler
+from wakeful.web import monitoring
+from wakeful.web.access import Access
+from wakeful.web.api import history, insight, jobs, sessions
+from wakeful.web.api.document import document
+from wakeful.web.guard import Guard
+from wakeful.web.pages import editing, job_pages, overview, run_pages, session_pages, signing_in
+from wakeful.web.refusals import REFUSED, refusal
+from wakeful.web.rendering import STATIC
+from wakeful.web.visits import API
+
+
+def assemble(scheduler: Scheduler, access: Access) -> FastAPI:
+    app = FastAPI(
+        title="wakeful",
+        version=version("wakeful"),
+        openapi_url=f"{API}/openapi.json",
+        # FastAPI's own pages load their scripts from a CDN.
+        docs_url=None,
+        redoc_url=None,
+        generate_unique_id_function=lambda route: route.name,
+    )
+    app.state.scheduler, app.state.access = scheduler, access
+    app.state.metrics = monitoring.Metrics(scheduler)
+    # Set as the server stops, to end the requests that would go on waiting.
+    app.state.closing = threading.Event()
+    for kind in REFUSED:
+        app.add_exception_handler(kind, refusal)
+    app.add_middleware(Guard, access=access)
+    for part in (jobs, history, sessions, insight):
+        app.include_router(part.router, prefix=API)
+    app.include_router(monitoring.router)
+    for part in (signing_in, overview, editing, job_pages, run_pages, session_pages):
+        app.include_router(part.router, include_in_schema=False)
+    app.mount("/static", StaticFiles(directory=STATIC))
+    vars(app)["openapi"] = partial(document, app.openapi)
+    return app

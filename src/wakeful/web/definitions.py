@@ -1,0 +1,148 @@
+"""Reads a job, or changes to one, in the JSON that a job is shown in. So what was fetched can be sent back."""
+
+from collections.abc import Mapping, Sequence
+from datetime import datetime
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from wakeful.errors import InvalidInput, did_you_mean, quoted
+from wakeful.model.actions import ACTIONS, Action, Reminder
+from wakeful.model.definition import TARGET_OPTIONS, job_as_shown, schedule_to_json, with_changes
+from wakeful.model.job import Job, times_after
+from wakeful.model.record import JobRecord
+from wakeful.model.target import kind_of, redacted
+from wakeful.schedules import After, At, Cron, Every, Schedule
+from wakeful.schedules.moments import FIRST, parse_moment
+from wakeful.schedules.timeline import pin
+from wakeful.schedules.zones import find_zone, zone_name
+from wakeful.web.options import SCHEDULES, ZONE, Option, action_fields, job_options
+
+_FIELDS = {"name", "schedule", "action", *(option.name for option in job_options())}
+# What a job's JSON says of where it stands.
+STANDING = JobRecord(id="", name="", created_at=FIRST, _cursor=FIRST, _state_since=FIRST).to_json().keys() - _FIELDS
+
+
+def read_job(data: Mapping[str, Any], now: datetime, replacing: Job | None = None) -> Job:
+    for name in ("name", "schedule", "action"):
+        if data.get(name) is None:
+            raise InvalidInput(f"{name}: is missing. A job needs a name, a schedule and an action.")
+    job = Job(data["name"], read_schedule(data["schedule"], now), _read_action(data["action"]))
+    # A fetched job says that it is enabled, but one that is to be paused must not start running unnoticed.
+    if data.get("enabled") is False and "id" not in data:
+        raise InvalidInput("enabled: a job cannot be added paused: add it, and then pause it")
+    options = {name: value for name, value in data.items() if name not in (*STANDING, "name", "schedule", "action")}
+    return with_changes(job, read_options(options, job.schedule.tz, now, replacing))
+
+
+def read_changes(data: Mapping[str, Any], record: JobRecord, now: datetime) -> dict[str, Any]:
+    """Only what differs from the job as it is shown. A schedule or an action of the same kind may be given in part."""
+    old, stands = record.definition, record.to_json(now)
+    for name in data.keys() & {"enabled", "state"}:
+        if data[name] != stands[name]:
+            raise InvalidInput(f"{name}: cannot be edited: pause or resume the job instead")
+    shown = job_as_shown(old, defaults=True)
+    changes = {name: value for name, value in data.items() if name not in STANDING and shown.get(name, ...) != value}
+    if "schedule" in changes:
+        changes["schedule"] = read_schedule(changes["schedule"], now, old.schedule)
+    if "action" in changes:
+        changes["action"] = _read_action(changes["action"], shown["action"])
+        if changes["action"].kind == old.action.kind:
+            new = vars(changes.pop("action"))
+            changes |= {name: value for name, value in new.items() if value != getattr(old.action, name)}
+    return read_options(changes, changes.get("schedule", old.schedule).tz, now, old)
+
+
+def read_schedule(data: Any, now: datetime, old: Schedule | None = None) -> Schedule:
+    was = schedule_to_json(old) if old else {}
+    kind, given = _of_a_kind("schedule", data, SCHEDULES, was.get("kind"))
+    given.pop("description", None)
+    if kind == was.get("kind"):
+        # As on the command line, a new interval counts from now.
+        moved = given.get("now") or given.get("every", was.get("every")) != was.get("every")
+        given = {
+            name: value for name, value in was.items() if name != "kind" and not (moved and name == "anchor")
+        } | given
+    fields = [*SCHEDULES[kind], ZONE]
+    _check_names("schedule", given, fields)
+    for field in fields:
+        if not isinstance(given.get(field.name), (bool if field.type == "boolean" else str) | None):
+            raise InvalidInput(f"schedule.{field.name}: must be a {field.type}, but it is {quoted(given[field.name])}")
+    tz = given.get("tz", was.get("tz"))
+    match kind:
+        case "cron":
+            return Cron(given["expr"], tz=tz)
+        case "at":
+            return At(given["at"], tz=tz)
+        case "after":
+            return After(given["job"], on=given.get("on") or "ok", tz=tz)
+    anchor = None if given.get("anchor") is None else parse_moment(given["anchor"], find_zone(zone_name(tz)), now)
+    return Every(given["every"], anchor=anchor, tz=tz, now=bool(given.get("now")))
+
+
+def read_options(given: Mapping[str, Any], tz: str, now: datetime, old: Job | None = None) -> dict[str, Any]:
+    options = dict(given)
+    if options.get("until") is not None:
+        options["until"] = parse_moment(options["until"], find_zone(tz), now)
+    if isinstance(folder := options.get("cwd"), str) and not _is_folder(folder):
+        raise InvalidInput(f"cwd: the folder {quoted(folder)} does not exist on the server: make it, or name another")
+    for name in options.keys() & TARGET_OPTIONS:
+        if isinstance(options[name], str | list):
+            listed = [options[name]] if isinstance(options[name], str) else options[name]
+            options[name] = unredacted(name, listed, getattr(old, name) if old else ())
+    return options
+
+
+def unredacted(option: str, given: Sequence[Any], stored: Sequence[str]) -> list[Any]:
+    """Each target that is given as it is shown stands for the one that is stored."""
+    given, targets = [t.strip() if isinstance(t, str) else t for t in given], []
+    for target in dict.fromkeys(t for t in given if isinstance(t, str)):
+        hidden = [whole for whole in stored if redacted(whole) == target]
+        if len(hidden) > given.count(target):
+            raise InvalidInput(
+                f"{option}: {len(hidden)} targets are shown as {quoted(target)}, so it is unclear which is to stay: "
+                "give its whole URL"
+            )
+        if not hidden and target.endswith("***") and kind_of(target) in ("webhook", "apprise"):
+            raise InvalidInput(f"{option}: {quoted(target)} has its secret left out: give the whole URL")
+        targets += hidden or [target]
+    return targets + [other for other in given if not isinstance(other, str)]
+
+
+def next_times(schedule: Any, options: Mapping[str, Any], now: datetime, count: int) -> tuple[Job, list[datetime]]:
+    """When a job with this schedule and these options would run, if it were added now."""
+    pinned, start = pin(read_schedule(schedule, now), now)
+    job = with_changes(Job("next", pinned, Reminder("next")), read_options(options, pinned.tz, now))
+    times = islice(times_after(job, start), min(count, job.times or count))
+    return job, [moment for moment in times if not job.until or moment <= job.until]
+
+
+def _read_action(data: Any, old: Mapping[str, Any] | None = None) -> Action:
+    kind, given = _of_a_kind("action", data, ACTIONS, old and old["kind"])
+    if old and old["kind"] == kind:
+        given = {name: value for name, value in old.items() if name != "kind"} | given
+    _check_names("action", given, action_fields(kind))
+    return ACTIONS[kind](**{name: value for name, value in given.items() if value is not None})
+
+
+def _of_a_kind(part: str, data: Any, kinds: Mapping[str, object], default: Any) -> tuple[str, dict[str, Any]]:
+    kind = data.get("kind", default) if isinstance(data, Mapping) else None
+    if not isinstance(kind, str) or kind not in kinds:
+        raise InvalidInput(f"{part}: must be an object whose kind is one of {', '.join(kinds)}")
+    return kind, {name: value for name, value in data.items() if name != "kind"}
+
+
+def _check_names(part: str, given: Mapping[str, Any], fields: Sequence[Option]) -> None:
+    names = [field.name for field in fields]
+    for name in sorted(given.keys() - set(names)):
+        hint = did_you_mean(name, names) or f" It has {', '.join(names)}."
+        raise InvalidInput(f"{part}: this kind has no field {quoted(name)}.{hint}")
+    if given.get(names[0]) is None:
+        raise InvalidInput(f"{part}.{names[0]}: is missing")
+
+
+def _is_folder(path: str) -> bool:
+    try:
+        return Path(path).expanduser().is_dir()
+    except (OSError, RuntimeError, ValueError):
+        return False

@@ -1,0 +1,126 @@
+"""`/healthz` and `/metrics`."""
+
+import threading
+from collections.abc import Iterator
+from datetime import timedelta
+
+from fastapi import APIRouter, Request
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, CollectorRegistry, Counter, Histogram, generate_latest
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from starlette.responses import JSONResponse, PlainTextResponse, Response
+
+from wakeful.insight.events import Event, Feed
+from wakeful.insight.status import RECENT, overview
+from wakeful.model.delivery import DeliveryStatus
+from wakeful.model.run import OPEN, SCHEDULE, LedgerRun, Status
+from wakeful.rules.budget import STORE
+from wakeful.scheduler import Scheduler
+from wakeful.store.books import SLOT
+from wakeful.web.api.document import answers
+from wakeful.web.visits import Served
+
+router = APIRouter(tags=["monitoring"])
+
+_LATENESS = (0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 15, 60, 300, 1800)
+_DURATION = (0.01, 0.1, 0.5, 1, 5, 15, 30, 60, 120, 300, 600, 1800, 3600)
+
+
+@router.get("/healthz", responses=answers("Health") | answers("Health", 503), openapi_extra={"security": []})
+def health(scheduler: Served) -> Response:
+    """Whether jobs are being started. It needs no token."""
+    failing = scheduler._ailments()
+    return JSONResponse({"ok": not failing, "failing": failing}, 503 if failing else 200)
+
+
+router.head("/healthz", include_in_schema=False)(health)
+
+
+@router.get("/metrics", response_class=PlainTextResponse)
+def metrics(request: Request) -> Response:
+    """In the text format of Prometheus."""
+    return Response(request.app.state.metrics.scrape(), media_type=CONTENT_TYPE_PLAIN_0_0_4)
+
+
+class Metrics:
+    """Of the whole store, whichever process did the work. Counters start at 0, and catch up at each scrape."""
+
+    def __init__(self, scheduler: Scheduler) -> None:
+        self._scheduler, self._feed, self._lock = scheduler, Feed(scheduler._store), threading.Lock()
+        with scheduler._store.read() as tx:
+            self._began, self._spent_before = tx.now, tx.books.since(STORE, tx.now - SLOT)
+        # Each job's last row of occurrences that did not run, and how many of them are counted, since such a row grows.
+        self._spans: dict[str, tuple[int, int]] = {}
+        self._registry = registry = CollectorRegistry()
+        self._runs = Counter("wakeful_runs", "Runs that have ended.", ["status"], registry=registry)
+        self._deliveries = Counter("wakeful_deliveries", "Deliveries that have ended.", ["status"], registry=registry)
+        self._lateness = Histogram(
+            "wakeful_run_lateness_seconds", "From an occurrence to its start.", buckets=_LATENESS, registry=registry
+        )
+        self._duration = Histogram(
+            "wakeful_run_duration_seconds", "From a run's start to its end.", buckets=_DURATION, registry=registry
+        )
+        # A series that appears only with its first failure would hide that failure from rate().
+        for status in sorted(set(Status) - set(OPEN)):
+            self._runs.labels(status)
+        for outcome in sorted(set(DeliveryStatus) - {DeliveryStatus.PENDING}):
+            self._deliveries.labels(outcome)
+        registry.register(self)
+
+    def scrape(self) -> bytes:
+        with self._lock:
+            for events in self._feed.look():
+                for event in events:
+                    self._count(event)
+            return generate_latest(self._registry)
+
+    def _count(self, event: Event) -> None:
+        run = event.run
+        if event.delivery:
+            self._deliveries.labels(event.delivery.status).inc()
+        elif run and event.kind == "run.started":
+            if run.trigger == SCHEDULE and run.attempt == 1:
+                self._lateness.observe(_seconds(event.at - run.scheduled_for))
+        elif isinstance(run, LedgerRun):
+            self._runs.labels(run.status).inc(self._new_occurrences(run))
+            if run.started_at:
+                self._duration.observe(_seconds(event.at - run.started_at))
+
+    def _new_occurrences(self, run: LedgerRun) -> int:
+        if run.status not in (Status.SKIPPED, Status.MISSED) or not run.ordinal or run.attempt > 1:
+            return run.count
+        ordinal, counted = self._spans.get(run.job_id, (None, 0))
+        self._spans[run.job_id] = run.ordinal, run.count
+        if ordinal == run.ordinal:
+            return max(0, run.count - counted)
+        began_earlier = run.status == Status.SKIPPED and (run.first_scheduled_for or self._began) < self._began
+        return 1 if began_earlier else run.count
+
+    def collect(self) -> Iterator[Metric]:
+        with self._scheduler._store.read() as tx:
+            state, oldest = overview(tx, self._scheduler._machine), tx.views.oldest_pending()
+            spent, before = tx.books.since(STORE, self._began - SLOT), self._spent_before
+            failing = tx.views.count_failing(tx.now - RECENT)
+        for name, meaning, value in (
+            ("engines", "Engines that hold their lease.", sum(engine.responsive for engine in state.engines)),
+            ("jobs_overdue", "Jobs that are due and that no engine has queued.", state.overdue),
+            ("jobs_failing", "Jobs that have failed and not worked since.", failing),
+            ("queue_depth", "Runs that wait to start.", state.runs["queued"]),
+            ("runs_running", "Runs under way.", state.runs["running"]),
+            ("outbox_depth", "Deliveries that are pending.", state.deliveries["pending"]),
+            ("outbox_age_seconds", "How long the oldest has been pending.", _seconds(tx.now - (oldest or tx.now))),
+        ):
+            yield GaugeMetricFamily(f"wakeful_{name}", meaning, value)
+        jobs = GaugeMetricFamily("wakeful_jobs", "Jobs.", labels=["state"])
+        for name, count in state.jobs.items():
+            jobs.add_metric([name], count)
+        tokens = CounterMetricFamily("wakeful_tokens", "Tokens that models have used.", labels=["direction"])
+        tokens.add_metric(["input"], spent.input_tokens - before.input_tokens)
+        tokens.add_metric(["output"], spent.output_tokens - before.output_tokens)
+        yield from (jobs, tokens)
+        cost, unpriced = max(0, round(spent.known_cost - before.known_cost, 10)), spent.unpriced - before.unpriced
+        yield CounterMetricFamily("wakeful_cost_dollars", "The cost of the requests whose price is known.", cost)
+        yield CounterMetricFamily("wakeful_unpriced_requests", "Model requests whose price is unknown.", unpriced)
+
+
+def _seconds(length: timedelta) -> float:
+    return max(0.0, length.total_seconds())

@@ -1,0 +1,104 @@
+"""The form that adds or changes a job."""
+
+from typing import Any
+
+from fastapi import APIRouter, Request
+from starlette.responses import Response
+
+from wakeful.errors import InvalidInput, WakefulError
+from wakeful.model.actions import ACTIONS
+from wakeful.model.definition import CALENDAR_OPTIONS
+from wakeful.model.job import describe
+from wakeful.model.record import JobRecord
+from wakeful.schedules.zones import find_zone
+from wakeful.web.definitions import next_times, read_changes, read_job
+from wakeful.web.options import SCHEDULES, ZONE, action_fields, job_options
+from wakeful.web.pages.job_form import Form, blank_form, changes_in, form_for, job_in, options_in, schedule_in
+from wakeful.web.pages.posting import Posted
+from wakeful.web.refusals import status_for
+from wakeful.web.rendering import go_to, path_to, render, zone_of
+from wakeful.web.visits import Key, Served, now_of
+
+router = APIRouter()
+
+EXAMPLES = {
+    "briefing": {"name": "briefing", "cron.expr": "0 9 * * 1-5", "prompt.text": "Suggest one focus for today"},
+    "disk": {
+        "name": "disk",
+        "schedule": "every",
+        "every.every": "10m",
+        "action": "command",
+        "command.shell": "df -h /",
+    },
+    "tea": {
+        "name": "tea",
+        "schedule": "at",
+        "at.at": "in 4m",
+        "action": "reminder",
+        "reminder.text": "The tea is ready",
+    },
+}
+
+
+@router.get("/new")
+def new_job(request: Request, example: str = "") -> Response:
+    return _form(request, blank_form(zone_of(request).key) | EXAMPLES.get(example, {}))
+
+
+@router.post("/new")
+def add_job(request: Request, scheduler: Served, form: Posted) -> Response:
+    try:
+        record = scheduler.add(read_job(job_in(form), now_of(request)))
+    except WakefulError as error:
+        return _form(request, form, error=error)
+    return go_to(request, path_to("jobs", record.id))
+
+
+@router.get("/jobs/{job}/edit")
+def edit_job(request: Request, scheduler: Served, job: Key) -> Response:
+    record = scheduler.get(job)
+    return _form(request, form_for(record.definition), record)
+
+
+@router.post("/jobs/{job}/edit")
+def save_job(request: Request, scheduler: Served, job: Key, form: Posted) -> Response:
+    record = scheduler.get(job)
+    try:
+        if changes := read_changes(changes_in(form), record, now_of(request)):
+            scheduler.edit(record, **changes)
+    except WakefulError as error:
+        return _form(request, form, record, error)
+    return go_to(request, path_to("jobs", record.id))
+
+
+@router.post("/preview")
+def preview(request: Request, form: Posted) -> Response:
+    return render(request, "preview", preview=_preview(request, form))
+
+
+def _form(request: Request, form: Form, job: JobRecord | None = None, error: WakefulError | None = None) -> Response:
+    return render(
+        request,
+        "job_form",
+        status_for(error) if error else 200,
+        form=form,
+        job=job,
+        error=error,
+        faulty=str(error).partition(":")[0].rpartition(".")[2] if error else None,
+        preview=_preview(request, form),
+        schedules=SCHEDULES,
+        zone_option=ZONE,
+        actions={kind: action_fields(kind) for kind in ACTIONS},
+        options=job_options(),
+    )
+
+
+def _preview(request: Request, form: Form) -> dict[str, Any]:
+    schedule = schedule_in(form)
+    if not any(schedule[options[0].name] for kind, options in SCHEDULES.items() if kind == schedule["kind"]):
+        return {}
+    try:
+        job, times = next_times(schedule, options_in(form, (*CALENDAR_OPTIONS, "until", "times")), now_of(request), 5)
+    except InvalidInput as error:
+        return {"error": str(error)}
+    return {"words": describe(job), "times": times, "zone": find_zone(job.schedule.tz), "kind": job.schedule.kind}

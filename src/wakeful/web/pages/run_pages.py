@@ -1,0 +1,77 @@
+"""The pages for runs and their deliveries."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Query, Request
+from starlette.responses import Response
+
+from wakeful.insight.happened import what_happened
+from wakeful.insight.status import engine_troubles
+from wakeful.ledger.lookup import find_job, find_run, with_deliveries
+from wakeful.model.delivery import DeliveryStatus
+from wakeful.model.record import STAND_IN
+from wakeful.model.run import Status
+from wakeful.web.pages.posting import OWN_FORM
+from wakeful.web.rendering import go_to, path_to, render
+from wakeful.web.visits import Key, Served
+
+router = APIRouter()
+
+ROWS_A_PAGE = 50
+Cursor = Annotated[int | None, Query(ge=0, lt=2**53)]
+
+
+@router.get("/runs")
+def list_runs(
+    request: Request, scheduler: Served, job: str = "", status: Status | None = None, cursor: Cursor = None
+) -> Response:
+    with scheduler._store.read() as tx:
+        record = find_job(tx, job, or_removed=True) if job else None
+        page = tx.views.runs(ROWS_A_PAGE, cursor, job_id=record.id if record else None, status=status, in_brief=True)
+        with_deliveries(tx, page.items)
+    return render(request, "runs", page=page, job=record, status=status, statuses=list(Status), cursor=cursor)
+
+
+@router.get("/runs/{run}")
+def show_run(
+    request: Request, scheduler: Served, run: Key, after: Annotated[int, Query(ge=0, lt=2**31)] = 0
+) -> Response:
+    """With `after`, it has only the part of the log that the reader's page lacks."""
+    with scheduler._store.read() as tx:
+        found = find_run(tx, run)
+        with_deliveries(tx, [found])
+        record, log = tx.jobs.get(found.job_id), tx.logs.read(found.id, 0)
+        waiting = found.status == Status.QUEUED
+        troubles = engine_troubles(tx, scheduler._machine, scheduler._settings, found.session) if waiting else []
+    explains = found.status in (Status.SKIPPED, Status.MISSED, Status.CANCELLED) and record and not record.error
+    printed = found.output and any(entry.kind == "stdout" for entry in log)
+    return render(
+        request,
+        "run",
+        run=found,
+        has_job=record and record.reason != STAND_IN,
+        finding=what_happened(record, found) if record and explains else None,
+        troubles=troubles,
+        answer=None if printed and not found.agent else found.output,
+        log=[entry for entry in log if entry.number > after],
+        last=log[-1].number if log else 0,
+    )
+
+
+@router.post("/runs/{run}/cancel", dependencies=[OWN_FORM])
+def cancel_run(request: Request, scheduler: Served, run: Key) -> Response:
+    return go_to(request, path_to("runs", scheduler.cancel(run).id))
+
+
+@router.get("/deliveries")
+def list_deliveries(
+    request: Request, scheduler: Served, status: DeliveryStatus | None = None, cursor: Cursor = None
+) -> Response:
+    with scheduler._store.read() as tx:
+        page = tx.views.deliveries(ROWS_A_PAGE, cursor, status=status)
+    return render(request, "deliveries", page=page, status=status, statuses=list(DeliveryStatus), cursor=cursor)
+
+
+@router.post("/deliveries/{delivery}/redeliver", dependencies=[OWN_FORM])
+def redeliver(request: Request, scheduler: Served, delivery: Key) -> Response:
+    return go_to(request, path_to("runs", scheduler.redeliver(delivery)[0].run_id))

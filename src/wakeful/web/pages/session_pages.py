@@ -1,0 +1,36 @@
+from fastapi import APIRouter, Request
+from starlette.responses import Response
+
+from wakeful.web.pages.posting import OWN_FORM, Posted
+from wakeful.web.rendering import go_to, path_to, render
+from wakeful.web.visits import Key, Served
+
+router = APIRouter()
+
+
+@router.get("/sessions")
+def list_sessions(request: Request, scheduler: Served) -> Response:
+    return render(request, "sessions", sessions=scheduler.sessions())
+
+
+@router.get("/sessions/{session}")
+def show_session(request: Request, scheduler: Served, session: Key) -> Response:
+    return render(request, "session", key=scheduler._checks.session(session), turns=scheduler.history(session))
+
+
+@router.post("/sessions/{session}/wake")
+def wake_session(request: Request, scheduler: Served, session: Key, form: Posted) -> Response:
+    return go_to(request, path_to("runs", scheduler.wake(form.get("text", ""), session=session).id))
+
+
+@router.get("/sessions/{session}/reset")
+def ask_before_resetting(request: Request, scheduler: Served, session: Key) -> Response:
+    key = scheduler._checks.session(session)
+    consequence = "It forgets all that was said in it. Its jobs and waiting messages stay."
+    return render(request, "confirm", verb="Reset", name=key, consequence=consequence, back=("sessions", key))
+
+
+@router.post("/sessions/{session}/reset", dependencies=[OWN_FORM])
+def reset_session(request: Request, scheduler: Served, session: Key) -> Response:
+    scheduler.reset_session(session)
+    return go_to(request, path_to("sessions", session))

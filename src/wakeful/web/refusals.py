@@ -1,0 +1,54 @@
+"""From an error to a response: JSON for a program, and a page for a person."""
+
+from fastapi.exceptions import RequestValidationError
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import JSONResponse, Response
+
+from wakeful.errors import InvalidInput, JobExists, NotFound, StoreError, WakefulError, quoted
+from wakeful.web.rendering import address_of, render
+from wakeful.web.visits import API, is_for_a_program
+
+# The first that fits. Any other error of ours says that the thing is in no state for what was asked.
+_STATUSES = {JobExists: 409, InvalidInput: 400, NotFound: 404, StoreError: 503, WakefulError: 409}
+_ROUTING = {
+    "Not Found": f"there is nothing at this address. {API}/openapi.json lists what there is.",
+    "Method Not Allowed": f"this address does not take that method. {API}/openapi.json lists what it does.",
+}
+REFUSED = (WakefulError, HTTPException, RequestValidationError)
+
+
+def status_for(error: WakefulError) -> int:
+    return next(status for kind, status in _STATUSES.items() if isinstance(error, kind))
+
+
+def refusal(request: Request, error: Exception) -> Response:
+    headers: dict[str, str] = {}
+    if isinstance(error, WakefulError):
+        status, message = status_for(error), str(error)
+    elif isinstance(error, HTTPException):
+        status, message, headers = error.status_code, error.detail, dict(error.headers or {})
+    else:
+        assert isinstance(error, RequestValidationError)
+        status, message = 400, _in_words(error)
+    headers |= {"www-authenticate": 'Bearer realm="wakeful"'} if status == 401 else {}
+    message = message.encode(errors="backslashreplace").decode()
+    if is_for_a_program(request):
+        response: Response = JSONResponse({"error": _ROUTING.get(message, message)}, status)
+    elif status == 401:
+        back = address_of(request) if request.method == "GET" else "/"
+        response = render(request, "sign_in", status, back=back, wrong=False)
+    else:
+        response = render(request, "refused", status, message=None if message in _ROUTING else message, code=status)
+    response.headers.update(headers)
+    return response
+
+
+def _in_words(error: RequestValidationError) -> str:
+    fault = error.errors()[0]
+    name = str(fault["loc"][-1])
+    if fault["type"] == "extra_forbidden":
+        return f"there is no parameter {quoted(name)}: leave it out"
+    if fault["type"] == "missing":
+        return f"{name}: is missing"
+    return f"{name}: {fault['msg'].replace('Input should', 'must')}, but it is {quoted(fault['input'])}"

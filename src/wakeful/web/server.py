@@ -1,0 +1,53 @@
+"""The server behind `wakeful serve --http`."""
+
+import os
+import socket
+import threading
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+
+from wakeful.errors import WakefulError
+from wakeful.scheduler import Scheduler
+from wakeful.system.addresses import Address
+from wakeful.web import create_app
+
+LAST_REQUESTS_SECONDS = 3
+
+
+@contextmanager
+def listening(scheduler: Scheduler, address: Address, hosts: Iterable[str]) -> Iterator[Address]:
+    """On a thread and a loop of its own, so that it can tell of an engine whose loop is blocked. Gives its address."""
+    app = create_app(scheduler, hosts=[*hosts, str(address)])
+    import uvicorn
+
+    config = uvicorn.Config(
+        app,
+        log_config=None,
+        access_log=False,
+        server_header=False,
+        ws="none",
+        lifespan="off",
+        timeout_graceful_shutdown=LAST_REQUESTS_SECONDS,
+    )
+    server = uvicorn.Server(config)
+    with _bound(address) as listener:
+        bound = Address(*listener.getsockname()[:2])
+        thread = threading.Thread(target=server.run, args=([listener],), name="wakeful-http", daemon=True)
+        thread.start()
+        try:
+            yield bound
+        finally:
+            app.state.closing.set()
+            server.should_exit = True
+            thread.join(LAST_REQUESTS_SECONDS + 1)
+
+
+def _bound(address: Address) -> socket.socket:
+    try:
+        listener = socket.create_server(address, family=socket.AF_INET6 if ":" in address.host else socket.AF_INET)
+    except OSError as error:
+        cause = os.strerror(error.errno) if error.errno and error.errno > 0 else "that name is unknown"
+        raise WakefulError(f"cannot listen on {address} ({cause}): give --http another address") from None
+    # asyncio sets this only on sockets of its own making. Without it, each answer on an open connection waits 40 ms.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener

@@ -1,0 +1,49 @@
+"""What every route needs to know of its request."""
+
+from datetime import datetime
+from typing import Annotated
+from urllib.parse import unquote
+
+from fastapi import Depends, Path, Request
+from pydantic import AfterValidator
+
+from wakeful.scheduler import Scheduler
+
+API = "/api/v1"
+SIGN_IN, SIGN_OUT = "/sign-in", "/sign-out"
+
+
+def scheduler_of(request: Request) -> Scheduler:
+    scheduler: Scheduler = request.app.state.scheduler
+    return scheduler
+
+
+async def _scheduler(request: Request) -> Scheduler:
+    return scheduler_of(request)
+
+
+Served = Annotated[Scheduler, Depends(_scheduler)]
+Key = Annotated[str, Path(description="A name, an id, or the start of an id."), AfterValidator(unquote)]
+
+
+def now_of(request: Request) -> datetime:
+    return scheduler_of(request)._store.clock.now()
+
+
+def base_of(request: Request) -> str:
+    """Where the application is mounted."""
+    return str(request.scope.get("root_path", "")).rstrip("/")
+
+
+def route_of(request: Request) -> str:
+    return str(request.scope["path"]).removeprefix(base_of(request))
+
+
+def is_for_a_program(request: Request) -> bool:
+    return route_of(request).startswith(("/api/", "/metrics", "/healthz"))
+
+
+def cookie_name(request: Request) -> str:
+    """A browser shares cookies between a machine's ports, and two servers there must not sign each other out."""
+    port = request.headers.get("host", "").rpartition(":")[2]
+    return f"wakeful-{port}" if port.isascii() and port.isdigit() else "wakeful"
