@@ -1,7 +1,7 @@
 """A timeline: for each job a lane of its past and coming runs, in a fixed number of cells however many they are."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime, time, timedelta
 from zoneinfo import ZoneInfo
@@ -16,8 +16,8 @@ from wakeful.store.views import Cell
 COMING = "coming"
 # Each span's cell, the distance between its labels, and how many of those lie before the present and in all.
 SPANS = {
-    "2h": (timedelta(minutes=2), timedelta(minutes=20), 3, 6),
-    "24h": (timedelta(minutes=20), timedelta(hours=4), 3, 6),
+    "2h": (timedelta(minutes=1), timedelta(minutes=20), 3, 6),
+    "24h": (timedelta(minutes=15), timedelta(hours=4), 3, 6),
     "7d": (timedelta(hours=2), timedelta(days=1), 4, 7),
 }
 # A cell shows the first of these that it has.
@@ -47,8 +47,8 @@ class Mark:
     status: str
     counts: dict[str, int]
     run_id: str | None = None
-    # Where one row stands for occurrences that go back further.
-    since: datetime | None = None
+    # Of the rows that stand for occurrences which go back further.
+    spans: Sequence[Cell] = ()
 
 
 @dataclass(frozen=True)
@@ -77,14 +77,16 @@ def lane_of(tx: Transaction, record: JobRecord, window: Window) -> Lane:
     by_number: dict[int, list[Cell]] = defaultdict(list)
     for cell in tx.views.cells(record.id, window.start, window.cell, window.cells):
         by_number[cell.number].append(cell)
-    marks = []
+    marks = {}
     for number, cells in sorted(by_number.items()):
         cells.sort(key=lambda cell: _BY_WEIGHT.index(cell.status))
         counts = {str(c.status): sum(o.occurrences for o in cells if o.status == c.status) for c in cells}
-        since = min((cell.since for cell in cells if cell.since), default=None)
-        marks.append(Mark(number, window.start + window.cell * number, cells[0].status, counts, cells[0].run_id, since))
-    coming = _coming(record, window, tx.now) if record.enabled and not record.error else ()
-    return Lane(record, marks + [mark for mark in coming if mark.number not in by_number])
+        at = window.start + window.cell * number
+        spans = [cell for cell in cells if cell.since and cell.since < at]
+        marks[number] = Mark(number, at, cells[0].status, counts, cells[0].run_id, spans)
+    for mark in _coming(record, window, tx.now) if record.enabled and not record.error else ():
+        marks.setdefault(mark.number, mark).counts.update(mark.counts)
+    return Lane(record, list(marks.values()))
 
 
 def _coming(record: JobRecord, window: Window, now: datetime) -> Iterator[Mark]:

@@ -154,7 +154,9 @@ class Views(Queries):
     ) -> Page[Delivery]:
         """Newest first."""
         c = deliveries.c
-        where = _equal((c.job_id, job_id), (c.status, status)) + ([] if before is None else [c.seq < before])
+        # One job's deliveries are few, so the index on all jobs' statuses is kept out of the planner's sight.
+        where = _equal((c.job_id, job_id), (c.status + "" if job_id else c.status, status))
+        where += [] if before is None else [c.seq < before]
         keys = list(self._execute(select(c.seq).where(*where).order_by(c.seq.desc()).limit(limit + 1)).scalars())
         return Page(self.deliveries_by_key(keys[:limit])[::-1], keys[limit - 1] if len(keys) > limit else None)
 

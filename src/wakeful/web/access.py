@@ -54,12 +54,13 @@ class Access:
     def knows_host(self, header: str) -> bool:
         """A stranger's name can be pointed at this machine, to make a browser take their page for ours."""
         name = host_in(header)
-        return name is not None and (name == "localhost" or name in self._hosts or _is_address(name))
+        return name is not None and (name in self._hosts or _is_nobodys(name))
 
     def knows_origin(self, origin: str, host: str) -> bool:
         """Another port of the same machine is another site. Behind a proxy, the host may not be the browser's."""
         scheme, _, authority = origin.lower().partition("://")
-        return scheme in ("http", "https") and (authority == host.lower() or authority in self._hosts)
+        by_proxy = scheme == "https" and authority in self._hosts and not _is_nobodys(authority)
+        return by_proxy or (scheme in ("http", "https") and authority == host.lower())
 
 
 def same(secret: str, given: str) -> bool:
@@ -71,9 +72,10 @@ def _signed(key: str, text: str) -> str:
     return hmac.new(key.encode(), text.encode(errors="surrogatepass"), "sha256").hexdigest()
 
 
-def _is_address(name: str) -> bool:
+def _is_nobodys(name: str) -> bool:
+    """Whether it means what it does without anybody's DNS."""
     try:
         ipaddress.ip_address(name)
     except ValueError:
-        return False
+        return name.rpartition(".")[2] == "localhost"
     return True

@@ -32,7 +32,7 @@ def _text(name: str, help: str, placeholder: str = "") -> Option:
 ZONE = _text("tz", "The time zone, such as Europe/Berlin.")
 # The first of each must be given.
 SCHEDULES = {
-    "cron": [_text("expr", "Minute, hour, day, month and weekday. Also @daily and its kin.", "0 9 * * 1-5")],
+    "cron": [_text("expr", "Minute, hour, day, month, weekday. Or @daily.", "0 9 * * 1-5")],
     "every": [
         _text("every", 'The interval: 90s, 1h30m, "2 hours".', "30m"),
         _text("anchor", "A time that the runs are in step with."),

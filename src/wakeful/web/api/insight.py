@@ -1,30 +1,16 @@
 """How things stand, and what happens."""
 
-import json
-import time
-from collections.abc import AsyncIterator
-from contextlib import suppress
-from functools import partial
 from typing import Literal
 
 from fastapi import APIRouter, Request
-from starlette.concurrency import run_in_threadpool
-from starlette.responses import JSONResponse, Response, StreamingResponse
+from starlette.responses import JSONResponse, Response
 
-from wakeful.errors import WakefulError
-from wakeful.system.threads import in_thread
 from wakeful.web.api.document import answers
+from wakeful.web.api.event_stream import EventStream
 from wakeful.web.api.exchange import one
 from wakeful.web.visits import Key, Served
 
 router = APIRouter(tags=["insight"])
-
-# Proxies drop a connection that stays silent.
-KEEP_ALIVE_SECONDS = 15
-
-
-class EventStream(StreamingResponse):
-    media_type = "text/event-stream"
 
 
 @router.get("/status", responses=answers("Object"))
@@ -65,19 +51,6 @@ def forecast(scheduler: Served, days: int = 7) -> Response:
 
 
 @router.get("/events", response_class=EventStream)
-async def events(request: Request, scheduler: Served, job: str | None = None) -> Response:
-    """Server-sent events, from the first comment on. Each is named by its kind, and its data is JSON."""
-    record = None if job is None else await run_in_threadpool(scheduler.get, job)
-
-    async def stream() -> AsyncIterator[str]:
-        # The headers have gone, so the only way left to tell of a fault is to end the stream.
-        with suppress(WakefulError), await run_in_threadpool(scheduler.events, record) as subscription:
-            yield ": listening\n\n"
-            spoke_at = time.monotonic()
-            while not request.app.state.closing.is_set():
-                found = await in_thread(partial(subscription.wait, 1), "wakeful-events")
-                if found or time.monotonic() - spoke_at > KEEP_ALIVE_SECONDS:
-                    yield "".join(f"event: {e.kind}\ndata: {json.dumps(e.to_json())}\n\n" for e in found) or ":\n\n"
-                    spoke_at = time.monotonic()
-
-    return EventStream(stream(), headers={"x-accel-buffering": "no"})
+def events(request: Request, scheduler: Served, job: str | None = None) -> Response:
+    """Server-sent events, from now on. Each is named by its kind, and its data is JSON."""
+    return EventStream(scheduler.events(job), request.app.state.closing)

@@ -1,9 +1,11 @@
+import re
 from datetime import timedelta
 from typing import Annotated, Literal
 
 from fastapi import APIRouter, Query, Request
 from starlette.responses import Response
 
+from wakeful.insight.finding import Finding
 from wakeful.insight.lanes import lane_of, window_of
 from wakeful.insight.status import RECENT
 from wakeful.ledger.lookup import find_job, with_deliveries
@@ -67,6 +69,7 @@ def show_job(request: Request, scheduler: Served, job: Key) -> Response:
         job=record,
         job_zone=zone_of(request) if record.error else find_zone(record.schedule.tz),
         why=scheduler.why(record),
+        run_in=_run_in,
         times=times,
         window=window,
         lane=lane,
@@ -113,3 +116,9 @@ def ask_before_removing(request: Request, scheduler: Served, job: Key) -> Respon
 def remove_job(request: Request, scheduler: Served, job: Key) -> Response:
     scheduler.remove(job)
     return go_to(request, "/jobs")
+
+
+def _run_in(finding: Finding) -> str | None:
+    """The run that its command is about, whose page does what the command would."""
+    found = re.fullmatch(r"wakeful (?:logs|cancel) ([0-9a-f]{16})(?: --follow)?", finding.command or "")
+    return found[1] if found else None

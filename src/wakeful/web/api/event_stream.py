@@ -1,0 +1,41 @@
+import json
+import threading
+import time
+from collections.abc import AsyncIterator
+from contextlib import suppress
+from functools import partial
+
+from starlette.responses import StreamingResponse
+from starlette.types import Receive, Scope, Send
+
+from wakeful.errors import WakefulError
+from wakeful.insight.subscription import Subscription
+from wakeful.system.threads import in_thread
+
+# Proxies drop a connection that stays silent.
+KEEP_ALIVE_SECONDS = 15
+
+
+class EventStream(StreamingResponse):
+    """It has subscribed before its headers go, so that a client which has those misses nothing."""
+
+    media_type = "text/event-stream"
+
+    def __init__(self, subscription: Subscription, closing: threading.Event, status_code: int = 200) -> None:
+        self._subscription, self._closing = subscription, closing
+        super().__init__(self._lines(), status_code, {"x-accel-buffering": "no"})
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        with self._subscription:
+            await super().__call__(scope, receive, send)
+
+    async def _lines(self) -> AsyncIterator[str]:
+        yield ": listening\n\n"
+        spoke_at = time.monotonic()
+        # The only way left to tell of a fault is to end the stream.
+        with suppress(WakefulError):
+            while not self._closing.is_set():
+                found = await in_thread(partial(self._subscription.wait, 1), "wakeful-events")
+                if found or time.monotonic() - spoke_at > KEEP_ALIVE_SECONDS:
+                    yield "".join(f"event: {e.kind}\ndata: {json.dumps(e.to_json())}\n\n" for e in found) or ":\n\n"
+                    spoke_at = time.monotonic()

@@ -1,0 +1,144 @@
+"""`wakeful service`, against stand-ins for systemctl and launchctl. No real service is touched."""
+
+import os
+import plistlib
+import shlex
+import shutil
+import stat
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from support.programs import need
+from support.waiting import lines_of
+
+ANALYZE = shutil.which("systemd-analyze")
+STAND_IN = """#!/bin/sh
+echo "$*" >>"$HOME/orders"
+if [ -n "$REFUSE" ]; then case "$*" in *$REFUSE*) echo "Failed to connect to bus" >&2; exit 1;; esac; fi
+read -r loaded <"$HOME/loaded"
+case "$*" in
+*restart* | bootstrap*) echo yes >"$HOME/loaded" ;;
+*disable*) echo no >"$HOME/loaded" ;;
+bootout*) echo no >"$HOME/loaded"; [ "$loaded" = yes ] ;;
+*show*) [ "$loaded" = yes ] && printf 'MainPID=42\\nSubState=running\\n' || printf 'MainPID=0\\nSubState=dead\\n' ;;
+print*) [ "$loaded" = yes ] && printf 'x = {\\n\\tstate = running\\n\\tpid = 42\\n\\t\\tstate = active\\n}\\n' ;;
+esac
+"""
+FILES = {"systemd": ".config/systemd/user/wakeful.service", "launchd": "Library/LaunchAgents/local.wakeful.plist"}
+ODD = """my 100% "odd" $HOME \\ 'path' é"""
+
+
+@pytest.fixture(autouse=True)
+def stand_ins(tmp_path, monkeypatch):
+    """They are all that is on the PATH."""
+    (folder := tmp_path / "bin").mkdir()
+    (tmp_path / "loaded").write_text("no\n")
+    for name in ("systemctl", "launchctl"):
+        (folder / name).write_text(STAND_IN)
+        (folder / name).chmod(0o755)
+    monkeypatch.setenv("PATH", str(folder))
+    return folder
+
+
+@pytest.mark.parametrize("manager", FILES)
+def test_it_is_installed_seen_running_and_removed(cli, tmp_path, manager):
+    def service(*words, code=0):
+        return cli("service", *words, "--manager", manager, code=code)
+
+    file = tmp_path / FILES[manager]
+    assert "not installed" in service("status", code=1).out
+    printed = service("install", "--print").out
+    assert not file.exists()
+    assert lines_of(tmp_path / "orders") == []
+    service("install")
+    assert (file.read_text(), stat.S_IMODE(file.stat().st_mode)) == (printed, 0o600)
+    assert service("status", "--json").json.items() >= {"running": True, "pid": 42}.items()
+    service("install", "--concurrency", "3")
+    assert "--concurrency=3" in file.read_text()
+    (tmp_path / "loaded").write_text("no\n")
+    assert service("status", "--json", code=1).json.items() >= {"installed": True, "running": False}.items()
+    service("install")
+    service("uninstall")
+    assert (list(file.parent.iterdir()), (tmp_path / "loaded").read_text()) == ([], "no\n")
+    assert "not installed" in service("uninstall").out
+
+
+def test_systemd_is_told_to_read_enable_and_start_it(cli, tmp_path):
+    cli("service", "install", "--manager", "systemd")
+    orders = ["--user daemon-reload", "--user enable wakeful.service", "--user restart wakeful.service"]
+    assert lines_of(tmp_path / "orders")[1:] == orders
+
+
+def test_systemd_accepts_the_unit_and_reads_odd_paths_as_they_were_meant(cli, tmp_path, monkeypatch):
+    analyze = need(ANALYZE, "needs systemd-analyze")
+    monkeypatch.setenv("PATH", f"/{ODD}", prepend=":")
+    unit = cli("service", "install", "--print", "--manager", "systemd", "--store", ODD, "--http", "8765").out
+    (tmp_path / "wakeful.service").write_text(unit)
+
+    def verify(**env):
+        command, env = [analyze, "verify", "--user", "wakeful.service"], {"XDG_RUNTIME_DIR": str(tmp_path), **env}
+        return subprocess.run(command, capture_output=True, text=True, env=os.environ | env)
+
+    checked = verify()
+    assert (checked.returncode, checked.stdout + checked.stderr) == (0, "")
+    understood = [line.strip() for line in verify(SYSTEMD_LOG_LEVEL="debug").stdout.splitlines()]
+    assert f"Environment: PATH={os.environ['PATH']}" in understood
+    command = next(line for line in understood if "--store" in line).replace("\\$", "$")
+    assert shlex.split(command)[-2:] == [f"--store={tmp_path / ODD}", "--http=127.0.0.1:8765"]
+
+
+def test_what_is_recorded_finds_the_same_store_config_and_programs_from_anywhere(cli, home, monkeypatch):
+    monkeypatch.setenv("WAKEFUL_HOME", "home")
+    monkeypatch.setenv("GOPATH", ODD)
+    (home / "config.toml").write_text('[engine]\nshutdown = "10m"')
+    agent = plistlib.loads(cli("service", "install", "--print", "--manager", "launchd", "--env", "GOPATH").out.encode())
+    recorded = {"PATH": os.environ["PATH"], "TZ": "UTC", "WAKEFUL_HOME": str(home), "GOPATH": ODD}
+    assert agent["EnvironmentVariables"] == recorded
+    assert agent["ProgramArguments"] == [sys.executable, "-P", "-m", "wakeful", "serve", f"--store={home}/wakeful.db"]
+    assert agent["ExitTimeOut"] > 600
+
+
+def test_no_secret_is_recorded_and_the_user_is_told_what_the_service_will_lack(cli, monkeypatch):
+    names = ["ANTHROPIC_API_KEY", "WAKEFUL_TOKEN", "WAKEFUL_WEBHOOK_SECRET"]
+    for name in names:
+        monkeypatch.setenv(name, "hush")
+    result = cli("service", "install", "--print")
+    assert "hush" not in result.out + result.err
+    assert ", ".join(names) in result.err
+    for flags in (["--env", names[0]], ["--env", "A=hush"], ["--store", "postgresql://me:hush@db.invalid/jobs"]):
+        assert "hush" not in cli("service", "install", "--print", *flags, code=2).err
+
+
+@pytest.mark.parametrize(
+    "flags",
+    [
+        ["--store", ":memory:"],
+        ["--store", "a\nExecStartPre=b"],
+        ["--http", "x"],
+        ["--concurrency", "0"],
+        ["--env", "NO"],
+    ],
+)
+def test_what_could_not_work_is_refused_before_anything_is_written(cli, tmp_path, flags):
+    cli("service", "install", *flags, code=2)
+    assert not (tmp_path / "orders").exists()
+
+
+def test_an_install_that_fails_leaves_things_as_they_were(cli, tmp_path, monkeypatch, stand_ins):
+    def install(*flags, code):
+        return cli("service", "install", "--manager", "systemd", *flags, code=code)
+
+    file = Path(tmp_path, FILES["systemd"])
+    monkeypatch.setenv("REFUSE", "restart")
+    assert "Failed to connect to bus" in install(code=1).err
+    assert not file.exists()
+    monkeypatch.delenv("REFUSE")
+    install(code=0)
+    monkeypatch.setenv("REFUSE", "restart")
+    install("--concurrency", "3", code=1)
+    assert "--concurrency" not in file.read_text()
+    (stand_ins / "systemctl").unlink()
+    assert "systemctl is not on the PATH" in install(code=1).err
