@@ -123,6 +123,7 @@ def test_any_name_can_stand_in_an_address(api):
         assert api.post(f"/jobs/{quote(name, safe='')}/run").json()["job"] == name
 
 
+@pytest.mark.both_databases
 def test_a_key_starts_one_run_whichever_server_hears_it_and_however_often(site, host):
     site.api.post("/jobs", json=TEA)
     site.api.post("/jobs", json=TEA | {"name": "other"})
@@ -156,6 +157,7 @@ def test_a_run_can_be_waited_for_followed_and_cancelled(api, scheduler):
     assert [each["status"] for each in api.post("/cancel-all").json()] == ["cancelled"]
 
 
+@pytest.mark.both_databases
 def test_pages_give_each_row_once_and_filters_hold_on_every_page(sandbox, host, monkeypatch):
     box = sandbox(agent=FakeAgent("Yes", ValueError("no"), "Yes"))
     box.scheduler.add(Job("asks", Every("1h"), Prompt("p"), deliver=["file:out"]))
@@ -210,6 +212,7 @@ def test_a_session_is_woken_read_and_reset(agent, host):
     assert api.get("/sessions/ops").json() == []
 
 
+@pytest.mark.both_databases
 def test_the_stream_tells_of_what_another_process_does(api, cli, scheduler):
     with api.stream("GET", "/events") as stream:
         lines = stream.iter_lines()

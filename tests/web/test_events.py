@@ -2,6 +2,8 @@ import asyncio
 import threading
 from datetime import timedelta
 
+import pytest
+
 from wakeful import At, Every, Job, Prompt, Reminder, Status
 from wakeful.insight.events import Feed
 from wakeful.ledger.rows import never_started, queued_run
@@ -12,6 +14,7 @@ def news(feed):
     return [event.kind for batch in feed.look() for event in batch]
 
 
+@pytest.mark.both_databases
 def test_each_thing_is_told_once_and_nothing_from_before(sandbox):
     box = sandbox(agent=FakeAgent("Yes", "Yes", ValueError("no"), takes="10s"))
     box.scheduler.add(Job("asks", Every("1m", now=True), Prompt("p"), deliver=["file:out"]))

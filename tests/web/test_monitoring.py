@@ -1,5 +1,6 @@
 import threading
 
+import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from support.waiting import until
@@ -59,6 +60,7 @@ def test_health_sees_a_stuck_ticker_in_another_process_by_what_is_overdue(sandbo
     assert failing(site) == ["ticker"]
 
 
+@pytest.mark.both_databases
 def test_metrics_count_what_happened_with_labels_that_do_not_grow(sandbox, host):
     def answer(prompt):
         current_run().report_usage(input_tokens=100, output_tokens=7, cost=0.25)

@@ -105,6 +105,7 @@ def test_a_session_takes_a_message_shows_the_turn_and_forgets_it(agent, host):
     assert scheduler.history("main") == []
 
 
+@pytest.mark.both_databases
 def test_a_lane_accounts_for_every_occurrence_past_and_coming(sandbox):
     box = sandbox()
     box.scheduler.add(Job("dense", Every("5m"), Reminder("r"), missed="skip", times=30))
@@ -130,6 +131,7 @@ def test_a_week_is_labelled_at_midnight_through_a_change_of_the_clocks(sandbox):
     assert window.end - window.start == timedelta(days=7)
 
 
+@pytest.mark.sqlite_only
 def test_no_page_sorts_or_scans_all_runs(sandbox, host):
     box = sandbox()
     box.scheduler.add(Job("tea", Every("1h"), Reminder("r"), deliver=["file:out"]))

@@ -92,9 +92,8 @@ class Views(Queries):
         found = self._jobs(jobs.select().where(*where).order_by(jobs.c.name).limit(limit + 1))
         return Page(found[:limit], found[limit - 1].name if len(found) > limit else None)
 
-    def next_jobs(self, queue: str, limit: int) -> list[JobRecord]:
-        query = jobs.select().where(SCHEDULED, jobs.c.queue == queue)
-        return self._jobs(query.order_by(jobs.c.next_run_at).limit(limit))
+    def next_jobs(self, limit: int) -> list[JobRecord]:
+        return self._jobs(jobs.select().where(SCHEDULED).order_by(jobs.c.next_run_at).limit(limit))
 
     def jobs_by_id(self, ids: Collection[str]) -> dict[str, JobRecord]:
         return {record.id: record for record in self._jobs(jobs.select().where(jobs.c.id.in_(ids)))}

@@ -14,6 +14,11 @@ VARIABLES = {False: "WAKEFUL_TOKEN", True: "WAKEFUL_READ_TOKEN"}
 FILES = {False: "token", True: "read-token"}
 
 
+def token_files(folder: Path) -> list[Path]:
+    """Whoever reads one of these can do all that its token may, so no agent must."""
+    return [folder / name for name in FILES.values()]
+
+
 def token_from(folder: Path, *, read_only: bool) -> str:
     """Makes the file if it is needed and is not there."""
     variable, file = VARIABLES[read_only], folder / FILES[read_only]

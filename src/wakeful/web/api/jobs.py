@@ -4,9 +4,10 @@ from fastapi import APIRouter, Query, Request
 from pydantic import Field
 from starlette.responses import JSONResponse, Response
 
-from wakeful.errors import InvalidInput, quoted
 from wakeful.model.definition import CALENDAR_OPTIONS
-from wakeful.model.job import Job, times_after
+from wakeful.model.job import times_after
+from wakeful.model.output import storable
+from wakeful.model.record import JobRecord
 from wakeful.scheduler import Scheduler
 from wakeful.schedules.moments import FIRST, iso, parse_moment
 from wakeful.schedules.zones import find_zone
@@ -47,9 +48,9 @@ def list_jobs(request: Request, scheduler: Served, by: Annotated[JobFilter, Quer
 @router.post("/jobs", status_code=201, responses=answers("Job", 201) | answers("Job"), openapi_extra=takes("NewJob"))
 def add_job(request: Request, scheduler: Served, body: Body, replace: bool = False) -> Response:
     """The same job again changes nothing, and gives 200. A different one by that name needs `replace`."""
-    now = now_of(request)
-    record = scheduler.add(read_job(body, now, _named(scheduler, body.get("name"))), replace=replace)
-    response = one(record, 201 if record.created_at >= now and not record._version else 200)
+    old = _named(scheduler, body.get("name"))
+    job = read_job(body, now_of(request), old.definition if old and not old.error else None)
+    response = one(record := scheduler.add(job, replace=replace), 200 if old else 201)
     response.headers["location"] = f"{base_of(request)}{API}/jobs/{record.id}"
     return response
 
@@ -126,12 +127,9 @@ def next_runs(
     return JSONResponse([iso(moment) for moment in next_times(schedule, body, now, count)[1]])
 
 
-def _named(scheduler: Scheduler, name: object) -> Job | None:
-    """The job whose targets a new one of that name may give as they are shown."""
-    if name is not None and not isinstance(name, str):
-        raise InvalidInput(f"name: must be a string, but it is {quoted(name)}")
-    if name and name.isprintable():
-        with scheduler._store.read() as tx:
-            found = tx.jobs.find(name.strip(), removed=False)
-        return next((job.definition for job in found if job.name == name.strip() and not job.error), None)
-    return None
+def _named(scheduler: Scheduler, name: object) -> JobRecord | None:
+    if not isinstance(name, str):
+        return None
+    with scheduler._store.read() as tx:
+        found = tx.jobs.find(storable(name.strip()), removed=False)
+    return next((record for record in found if record.name == name.strip()), None)

@@ -8,7 +8,7 @@ from starlette.responses import Response
 
 from wakeful.insight.lanes import SPANS, lane_of, window_of
 from wakeful.insight.status import RECENT, overview, serving, stale_configs
-from wakeful.model.record import DEFAULT_QUEUE, JobRecord, JobState
+from wakeful.model.record import JobRecord, JobState
 from wakeful.model.run import FAILURES, Run
 from wakeful.model.spending import Spending
 from wakeful.rules.budget import STORE, shared_zone
@@ -31,7 +31,7 @@ def at_a_glance(request: Request, scheduler: Served) -> Response:
     with scheduler._store.read() as tx:
         state = overview(tx, scheduler._machine)
         failing = tx.jobs.failing(FEW, ended_since=tx.now - RECENT) if state.failing else []
-        coming = tx.views.next_jobs(DEFAULT_QUEUE, LANES_AT_A_GLANCE)
+        coming = tx.views.next_jobs(LANES_AT_A_GLANCE)
         recent = tx.views.runs(FEW, in_brief=True).items
         lately = tx.views.jobs_by_id([run.job_id for run in recent]).values()
         others = tx.views.jobs(LANES_AT_A_GLANCE, state=JobState.PAUSED).items if state.jobs["paused"] else []
