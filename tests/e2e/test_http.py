@@ -19,7 +19,7 @@ PAGE = (Path(__file__).parents[2] / "docs/http.md").read_text()
 
 
 def test_the_manuals_requests_work_and_an_open_stream_does_not_hold_up_the_end(serve, scheduler, cli, monkeypatch):
-    program = serve("--http", "127.0.0.1:0")
+    program = serve("--http", "127.0.0.1:0", "--queue", "default", "--queue", "gpu")
     url, token = program.events("http.listening")[0]["url"], cli("token").out.strip()
     monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=":")
     (requests,) = (block for block in re.findall(r"```sh\n(.*?)```", PAGE, re.DOTALL) if "curl" in block)
@@ -30,6 +30,9 @@ def test_the_manuals_requests_work_and_an_open_stream_does_not_hold_up_the_end(s
 
     with httpx2.Client(base_url=url, headers={"authorization": f"Bearer {token}"}, timeout=90) as client:
         until(lambda: client.get("/healthz").status_code == 200)
+        until(
+            lambda: {engine["queue"] for engine in client.get("/api/v1/status").json()["engines"]} == {"default", "gpu"}
+        )
         with client.stream("GET", "/api/v1/events") as stream:
             lines = stream.iter_lines()
             assert next(lines) == ": listening"

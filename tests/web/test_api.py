@@ -63,6 +63,7 @@ def test_a_job_is_added_once_and_replaced_only_on_request(api):
     assert [api.post(order).json()[0]["state"] for order in ("/pause-all", "/resume-all")] == ["paused", "active"]
     assert api.delete("/jobs/tea").json()["state"] == "removed"
     assert api.get("/jobs/tea").status_code == 404
+    assert api.post("/jobs", json=TEA | {"enabled": False}).json()["state"] == "paused"
 
 
 def test_an_edit_changes_what_it_names_and_no_more(api):
@@ -105,7 +106,7 @@ def test_bad_input_is_refused_with_its_cause_and_nothing_is_saved(api):
         ({"name": "\ud800"}, "not text"),
         ({"cwd": "/no/such/folder"}, "does not exist"),
         ({"deliver": [{}]}, "a target is"),
-        ({"enabled": False}, "cannot be added paused"),
+        ({"enabled": "no"}, "true or false"),
     ]:
         response = api.post("/jobs", content=json.dumps(TEA | change))
         assert response.status_code == 400

@@ -12,10 +12,11 @@ from typing import Annotated
 import typer
 
 from wakeful.cli.app import Invocation, app, command
-from wakeful.cli.serving import AgentConcurrency, AllowedHosts, Concurrency, Http, checked_address
+from wakeful.cli.serving import AgentConcurrency, AllowedHosts, Concurrency, Http, Queues, checked_address
 from wakeful.cli.terminal import facts, harmless, warn
 from wakeful.errors import InvalidInput, quoted
 from wakeful.model.home import load_settings
+from wakeful.model.job import checked_queues
 from wakeful.model.settings import AgentProfile, with_concurrency
 from wakeful.system.supervisors import supervisor
 from wakeful.system.units import Program
@@ -45,6 +46,7 @@ def install(
     /,
     http: Http = None,
     allow_host: AllowedHosts = None,
+    queue: Queues = None,
     concurrency: Concurrency = None,
     agent_concurrency: AgentConcurrency = None,
     env: Annotated[
@@ -63,6 +65,7 @@ def install(
     secret = {*hidden_variables(settings, AgentProfile()), *filter(_sounds_secret, [*(env or ()), *_ours()])}
     options: list[tuple[str, object]] = [("store", _lasting(call.store)), ("http", address)]
     options += [("allow-host", host) for host in allow_host or ()]
+    options += [("queue", name) for name in (checked_queues(queue) if queue else ())]
     options += [(name.replace("_", "-"), limit) for name, limit in limits.items()]
     # With -P, nothing in the home folder can pass for one of our modules.
     arguments = [sys.executable, "-P", "-m", "wakeful", "serve", *(f"--{n}={v}" for n, v in options if v is not None)]

@@ -22,6 +22,7 @@ from wakeful.model.actions import Prompt
 from wakeful.model.definition import with_changes
 from wakeful.model.home import data_folder
 from wakeful.model.job import Job
+from wakeful.model.record import DEFAULT_QUEUE
 from wakeful.model.run import FAILURES
 from wakeful.scheduler import Scheduler
 from wakeful.schedules import Every
@@ -33,6 +34,9 @@ Http = Annotated[
 ]
 AllowedHosts = Annotated[
     list[str] | None, typer.Option(metavar="NAME", help="A host name that it is reached by. May be repeated.")
+]
+Queues = Annotated[
+    list[str] | None, typer.Option(metavar="NAME", help="Serve this queue, not the default. May be repeated.")
 ]
 Concurrency = Annotated[int | None, typer.Option(metavar="N", help="Runs at once. [default: 32]")]
 AgentConcurrency = Annotated[int | None, typer.Option(metavar="N", help="How many of them may be agents. [default: 4]")]
@@ -95,6 +99,7 @@ def serve(
     /,
     http: Http = None,
     allow_host: AllowedHosts = None,
+    queue: Queues = None,
     concurrency: Concurrency = None,
     agent_concurrency: AgentConcurrency = None,
 ) -> None:
@@ -104,12 +109,13 @@ def serve(
     SIGUSR1 restarts in place.
     """
     address = checked_address(http, allow_host)
+    options = {"queue": queue or DEFAULT_QUEUE, "concurrency": concurrency, "agent_concurrency": agent_concurrency}
     with (
         printed_events(call.out.fileno(), as_json=call.as_json),
         _listening(call.scheduler, address, allow_host or []) if address else nullcontext(),
     ):
         # Unlike asyncio.run, this does not wait for a coroutine that refused to be cancelled and was abandoned.
-        asyncio.new_event_loop().run_until_complete(_serve(call.scheduler, concurrency, agent_concurrency))
+        asyncio.new_event_loop().run_until_complete(_serve(call.scheduler, options))
 
 
 @command("token", examples='wakeful token\ncurl -H "Authorization: Bearer $(wakeful token)" localhost:8765/api/v1/jobs')
@@ -143,7 +149,7 @@ def _listening(scheduler: Scheduler, address: Address, hosts: list[str]) -> Iter
         yield
 
 
-async def _serve(scheduler: Scheduler, concurrency: int | None, agent_concurrency: int | None) -> None:
+async def _serve(scheduler: Scheduler, options: dict[str, Any]) -> None:
     from wakeful.engine.events import emit
 
     told_before = False
@@ -165,4 +171,4 @@ async def _serve(scheduler: Scheduler, concurrency: int | None, agent_concurrenc
     on_signal(signal.SIGINT, stop)
     on_signal(signal.SIGHUP, with_new_config, scheduler.reload)
     on_signal(signal.SIGUSR1, with_new_config, scheduler.restart)
-    await scheduler.serve(concurrency=concurrency, agent_concurrency=agent_concurrency)
+    await scheduler.serve(**options)

@@ -1,6 +1,7 @@
 from wakeful.errors import StoreError
+from wakeful.insight.status import serving
 from wakeful.ledger.batches import BATCH
-from wakeful.model.record import PRIVATE, Scope
+from wakeful.model.record import Scope
 from wakeful.store import Store
 from wakeful.system.clock import LONGEST_SLEEP
 from wakeful.system.machine import Machine
@@ -13,8 +14,7 @@ def ailments(store: Store, machine: Machine) -> list[str]:
     """What the store shows to be wrong, whichever process has the engine. Names only, so that anybody may be told."""
     try:
         with store.read() as tx:
-            shared = (g for g in tx.generations.all() if not g.queue.startswith(PRIVATE))
-            engines = [g for g in shared if g.holds_lease(tx.now) and g.is_alive(machine, tx.now)]
+            engines = [engine for engine in serving(tx, machine) if engine.holds_lease(tx.now)]
             queues = {engine.queue for engine in engines if tx.now - engine.started_at > STUCK_AFTER}
             long_due = [job for queue in queues for job in tx.jobs.due(Scope(queue), tx.now - STUCK_AFTER, BATCH)]
     except StoreError:

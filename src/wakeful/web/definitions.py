@@ -28,9 +28,6 @@ def read_job(data: Mapping[str, Any], now: datetime, replacing: Job | None = Non
         if data.get(name) is None:
             raise InvalidInput(f"{name}: is missing. A job needs a name, a schedule and an action.")
     job = Job(data["name"], read_schedule(data["schedule"], now), _read_action(data["action"]))
-    # A fetched job says that it is enabled, but one that is to be paused must not start running unnoticed.
-    if data.get("enabled") is False and "id" not in data:
-        raise InvalidInput("enabled: a job cannot be added paused: add it, and then pause it")
     options = {name: value for name, value in data.items() if name not in (*STANDING, "name", "schedule", "action")}
     return with_changes(job, read_options(options, job.schedule.tz, now, replacing))
 

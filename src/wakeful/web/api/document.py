@@ -18,7 +18,8 @@ from wakeful.web.options import SCHEDULES, ZONE, Option, action_fields, job_opti
 
 Schema = dict[str, Any]
 
-_TEXT, _FLAG = {"type": "string"}, {"type": "boolean"}
+_TEXT: Schema = {"type": "string"}
+_FLAG: Schema = {"type": "boolean"}
 _TIME = _TEXT | {"format": "date-time"}
 _EXAMPLE = {
     "name": "tea",
@@ -63,20 +64,21 @@ def _schemas() -> dict[str, Schema]:
     in_part = {"schedule": _kinds(schedules, whole=False), "action": _kinds(actions, whole=False)}
     # A job that cannot be read has a schedule and an action of no kind, and no options.
     unreadable = _object({"kind": {"type": "null"}}, ["kind"])
-    standing = _fields(JobRecord, schemas, state=_TEXT) | {
+    standing: dict[str, Schema] = _fields(JobRecord, schemas, state=_TEXT) | {
         **{name: {"anyOf": [parts[name], unreadable]} for name in in_part},
         "enabled": _FLAG,
         "overdue": _FLAG,
         "error": _or_null(_TEXT),
         "next_run_at": _or_null(_TIME),
     }
+    enabled = {"enabled": _FLAG | {"description": "False adds it paused."}}
     run = _fields(Run, schemas, deliveries=_list(_named("Delivery")))
     delivery, session = _fields(Delivery, schemas) | {"target": _TEXT}, _fields(Session, schemas)
     entry: dict[str, Schema] = {"number": {"type": "integer"}, "kind": _TEXT, "text": _TEXT}
     return schemas | {
         "Schedule": _kinds(schedules, whole=True),
         "Action": _kinds(actions, whole=True),
-        "NewJob": _object(parts | options, parts) | {"examples": [_EXAMPLE]},
+        "NewJob": _object(parts | options | enabled, parts) | {"examples": [_EXAMPLE]},
         "JobChanges": _object(parts | in_part | options),
         "Job": _object(standing | options, standing),
         "Run": _object(run, run),

@@ -4,6 +4,7 @@ from fastapi import APIRouter, Query, Request
 from pydantic import Field
 from starlette.responses import JSONResponse, Response
 
+from wakeful.errors import InvalidInput, quoted
 from wakeful.model.definition import CALENDAR_OPTIONS
 from wakeful.model.job import times_after
 from wakeful.model.output import storable
@@ -50,7 +51,9 @@ def add_job(request: Request, scheduler: Served, body: Body, replace: bool = Fal
     """The same job again changes nothing, and gives 200. A different one by that name needs `replace`."""
     old = _named(scheduler, body.get("name"))
     job = read_job(body, now_of(request), old.definition if old and not old.error else None)
-    response = one(record := scheduler.add(job, replace=replace), 200 if old else 201)
+    if not isinstance(enabled := body.get("enabled", True), bool):
+        raise InvalidInput(f"enabled: must be true or false, but it is {quoted(enabled)}")
+    response = one(record := scheduler.add(job, replace=replace, paused=not enabled), 200 if old else 201)
     response.headers["location"] = f"{base_of(request)}{API}/jobs/{record.id}"
     return response
 

@@ -7,7 +7,7 @@ from fastapi import APIRouter, Query, Request
 from starlette.responses import Response
 
 from wakeful.insight.lanes import SPANS, lane_of, window_of
-from wakeful.insight.status import RECENT, overview, serving, stale_configs
+from wakeful.insight.status import RECENT, overview
 from wakeful.model.record import JobRecord, JobState
 from wakeful.model.run import FAILURES, Run
 from wakeful.model.spending import Spending
@@ -45,13 +45,13 @@ def at_a_glance(request: Request, scheduler: Served) -> Response:
                 lane_of(tx, job, window)
                 for job in sorted([*shown.values()][:LANES_AT_A_GLANCE], key=lambda job: job.name)
             ],
-            "stale": stale_configs(serving(tx, scheduler._machine), scheduler._settings),
         }
     return render(
         request,
         "overview",
         state=state,
         ailing=scheduler._ailments() if state.alive else [],
+        troubles=scheduler._engine_troubles(None, None) if state.alive else [],
         recent=recent,
         window=window,
         today=days[max(days)],

@@ -6,10 +6,9 @@ from fastapi import APIRouter, Query, Request
 from starlette.responses import Response
 
 from wakeful.insight.happened import what_happened
-from wakeful.insight.status import engine_troubles
 from wakeful.ledger.lookup import find_job, find_run, with_deliveries
 from wakeful.model.delivery import DeliveryStatus
-from wakeful.model.record import STAND_IN
+from wakeful.model.record import PRIVATE, STAND_IN
 from wakeful.model.run import Status
 from wakeful.web.pages.posting import OWN_FORM
 from wakeful.web.rendering import go_to, path_to, render
@@ -41,8 +40,7 @@ def show_run(
         found = find_run(tx, run)
         with_deliveries(tx, [found])
         record, log = tx.jobs.get(found.job_id), tx.logs.read(found.id, 0)
-        waiting = found.status == Status.QUEUED
-        troubles = engine_troubles(tx, scheduler._machine, scheduler._settings, found.session) if waiting else []
+    waits = found.status == Status.QUEUED and found.queue and not found.queue.startswith(PRIVATE)
     explains = found.status in (Status.SKIPPED, Status.MISSED, Status.CANCELLED) and record and not record.error
     printed = found.output and any(entry.kind == "stdout" for entry in log)
     return render(
@@ -51,7 +49,7 @@ def show_run(
         run=found,
         has_job=record and record.reason != STAND_IN,
         finding=what_happened(record, found) if record and explains else None,
-        troubles=troubles,
+        troubles=scheduler._engine_troubles(found.session, found.queue) if waits else [],
         answer=None if printed and not found.agent else found.output,
         log=[entry for entry in log if entry.number > after],
         last=log[-1].number if log else 0,
