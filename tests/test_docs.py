@@ -59,7 +59,7 @@ def test_the_configs_load_and_the_defaults_shown_are_the_defaults():
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
     for path, anchor in re.findall(r"\]\((?!http)([\w./-]*)#?([\w-]*)\)", page.read_text()):
-        text = (page.parent / path if path else page).read_text()
+        text = (page.parent / path if path else page).read_text(errors="replace")
         headings = [
             re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-")
             for heading in re.findall("^#+ (.*)", text, re.MULTILINE)

@@ -34,7 +34,7 @@ from wakeful.ledger.messages import MESSAGE_OPTIONS, leave, message
 from wakeful.model.context import CURRENT, Runner
 from wakeful.model.definition import with_changes
 from wakeful.model.delivery import Delivery, DeliveryStatus
-from wakeful.model.home import Config, config_path, default_store, load_settings
+from wakeful.model.home import Config, config_path, data_folder, default_store, load_settings
 from wakeful.model.ids import new_id
 from wakeful.model.job import Job, checked_queues
 from wakeful.model.output import storable
@@ -54,6 +54,7 @@ from wakeful.rules.budget import shared_zone
 from wakeful.store import Store
 from wakeful.system.clock import Clock
 from wakeful.system.machine import Machine
+from wakeful.system.tokens import token_files
 from wakeful.temporal import connect_to
 
 # Managing jobs should not pay for loading the engine, so it is imported where it is started.
@@ -520,7 +521,9 @@ class Scheduler:
 
         config = [] if isinstance(self._config, Mapping) else [Path(self._config or config_path())]
         desk_for = partial(RunDesk, self._store, self._machine)
-        surroundings = Surroundings(desk_for, [*config, *self._store.files], session, audience)
+        surroundings = Surroundings(
+            desk_for, [*config, *self._store.files, *token_files(data_folder())], session, audience
+        )
         runners = self._wiring.runners(standard_runners(self._store, surroundings))
         settings = with_concurrency(self._settings, limits)
         return Parts(

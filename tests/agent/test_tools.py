@@ -121,8 +121,9 @@ def test_file_tools_cannot_leave_the_workspace_or_touch_what_is_private(act, wor
     assert [result.startswith("Error: ") for result in results] == [True] * 18
     assert len(run.refusals) == 17
     assert ((tmp_path / "secret").read_text(), (tmp_path / "made").exists()) == ("secret", False)
-    _, results = act(Use("read_file", {"path": "home/config.toml"}), job={"cwd": tmp_path})
-    assert "scheduler's own" in results[0]
+    own = [Use("read_file", {"path": f"home/{name}"}) for name in ("config.toml", "wakeful.db", "token")]
+    _, results = act(own, job={"cwd": tmp_path})
+    assert ["scheduler's own" in result for result in results] == [True] * 3
 
 
 def test_keys_are_kept_out_of_the_shell(act, monkeypatch):

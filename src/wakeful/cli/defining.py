@@ -20,9 +20,9 @@ from wakeful.cli.flags import (
     take_schedule,
 )
 from wakeful.cli.terminal import harmless, warn
-from wakeful.cli.words import coming, state_of
 from wakeful.errors import InvalidInput, did_you_mean, quoted
 from wakeful.insight.forecast import runs_in_a_month
+from wakeful.insight.words import coming, state_of
 from wakeful.model.actions import ACTIONS, FOR_PEOPLE, Prompt, Reminder
 from wakeful.model.definition import CALENDAR_OPTIONS, with_changes
 from wakeful.model.entry import OPTIONS

@@ -7,7 +7,7 @@ import typer
 
 from wakeful.cli.app import Invocation, JobArgument, OptionalJobArgument, command, one_or_all
 from wakeful.cli.terminal import facts, harmless, table
-from wakeful.cli.words import coming, state_of
+from wakeful.insight.words import coming, state_of
 from wakeful.model.definition import LIST_OPTIONS, job_as_shown
 from wakeful.model.job import describe, times_after
 from wakeful.model.record import JobRecord, JobState

@@ -10,9 +10,9 @@ import typer
 from wakeful.cli.app import Invocation, JobArgument, LimitOption, OptionalJobArgument, command, one_or_all
 from wakeful.cli.deliveries import warn_of_undelivered
 from wakeful.cli.terminal import aside, facts, harmless, table, warn
-from wakeful.cli.words import status_of
 from wakeful.errors import InvalidInput, NotFound, WakefulError
 from wakeful.insight.happened import what_happened
+from wakeful.insight.words import status_of
 from wakeful.model.budget import dollars
 from wakeful.model.run import LogEntry, Run, Status
 from wakeful.schedules.moments import moment_and_distance

@@ -1,9 +1,10 @@
 """The commands that run an engine in the foreground: loop and serve."""
 
 import asyncio
+import gc
 import logging
 import signal
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Coroutine, Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from ipaddress import ip_address
 from secrets import token_hex
@@ -38,6 +39,7 @@ AllowedHosts = Annotated[
 Queues = Annotated[
     list[str] | None, typer.Option(metavar="NAME", help="Serve this queue, not the default. May be repeated.")
 ]
+Temporal = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Hand the runs to workers, through this server.")]
 Concurrency = Annotated[int | None, typer.Option(metavar="N", help="Runs at once. [default: 32]")]
 AgentConcurrency = Annotated[int | None, typer.Option(metavar="N", help="How many of them may be agents. [default: 4]")]
 
@@ -102,6 +104,7 @@ def serve(
     queue: Queues = None,
     concurrency: Concurrency = None,
     agent_concurrency: AgentConcurrency = None,
+    temporal: Temporal = None,
 ) -> None:
     """Run the jobs, and log one line for each event.
 
@@ -109,13 +112,35 @@ def serve(
     SIGUSR1 restarts in place.
     """
     address = checked_address(http, allow_host)
-    options = {"queue": queue or DEFAULT_QUEUE, "concurrency": concurrency, "agent_concurrency": agent_concurrency}
     with (
         printed_events(call.out.fileno(), as_json=call.as_json),
         _listening(call.scheduler, address, allow_host or []) if address else nullcontext(),
     ):
-        # Unlike asyncio.run, this does not wait for a coroutine that refused to be cancelled and was abandoned.
-        asyncio.new_event_loop().run_until_complete(_serve(call.scheduler, options))
+        serving = call.scheduler.serve(
+            queue=queue or DEFAULT_QUEUE,
+            concurrency=concurrency,
+            agent_concurrency=agent_concurrency,
+            temporal=temporal,
+        )
+        _in_the_foreground(call.scheduler, serving)
+
+
+@command(
+    "worker", examples="wakeful worker --temporal localhost:7233\nwakeful worker --temporal temporal:7233 --queue gpu"
+)
+def worker(
+    call: Invocation,
+    /,
+    temporal: Annotated[str, typer.Option(metavar="ADDRESS", help="The Temporal server, as HOST:PORT.")],
+    queue: Annotated[str, typer.Option(metavar="NAME", help="Whose runs to take.")] = DEFAULT_QUEUE,
+    concurrency: Concurrency = None,
+) -> None:
+    """Carry out the runs that `serve --temporal` hands on.
+
+    It needs the same store and config as `serve`, and takes the same signals.
+    """
+    with printed_events(call.out.fileno(), as_json=call.as_json):
+        _in_the_foreground(call.scheduler, call.scheduler.work(temporal, queue=queue, concurrency=concurrency))
 
 
 @command("token", examples='wakeful token\ncurl -H "Authorization: Bearer $(wakeful token)" localhost:8765/api/v1/jobs')
@@ -149,13 +174,15 @@ def _listening(scheduler: Scheduler, address: Address, hosts: list[str]) -> Iter
         yield
 
 
-async def _serve(scheduler: Scheduler, options: dict[str, Any]) -> None:
+def _in_the_foreground(scheduler: Scheduler, engine: Coroutine[Any, Any, None]) -> None:
     from wakeful.engine.events import emit
 
     told_before = False
 
     def stop() -> None:
         nonlocal told_before
+        if not scheduler._engines:
+            raise KeyboardInterrupt
         scheduler.stop(hurry=told_before)
         told_before = True
 
@@ -166,9 +193,13 @@ async def _serve(scheduler: Scheduler, options: dict[str, Any]) -> None:
         except WakefulError as error:
             emit("config.refused", logging.ERROR, error=str(error))
 
-    on_signal = asyncio.get_running_loop().add_signal_handler
+    loop = asyncio.new_event_loop()
+    on_signal = loop.add_signal_handler
     on_signal(signal.SIGTERM, stop)
     on_signal(signal.SIGINT, stop)
     on_signal(signal.SIGHUP, with_new_config, scheduler.reload)
     on_signal(signal.SIGUSR1, with_new_config, scheduler.restart)
-    await scheduler.serve(**options)
+    # What has been imported stays for good, so the collector need not go through it again in each burst.
+    gc.freeze()
+    # Unlike asyncio.run, this does not wait for a coroutine that refused to be cancelled and was abandoned.
+    loop.run_until_complete(engine)

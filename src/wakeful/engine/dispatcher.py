@@ -73,7 +73,8 @@ class Dispatcher(Service):
 
     async def _from_the_queue(self, generation: str) -> Claim:
         parts, slots = self._parts, self._slots()
-        if slots.free <= 0:
+        # Slots that are about to be free are worth waiting for, and their freeing wakes this again.
+        if slots.free <= 0 or (self._claimant.crowded and self._executor.has_results):
             return Claim([])
         return await parts.write(
             claim, generation, self._claimant, slots, parts.settings, catch_up=not self._ticker.turns_are_stale()
@@ -107,6 +108,8 @@ class Dispatcher(Service):
                 self._executor.start(run)
                 if generation != self._lease.current:
                     self._executor.stop_for_restart(self._executor.work[run.id])
+            if self._claimant.crowded:
+                self._executor.gather(claimed.runs)
             self._stopper.apply()
             return claimed
 

@@ -2,7 +2,7 @@
 
 import asyncio
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
@@ -24,6 +24,8 @@ from wakeful.system.processes import KILL_TIME
 # A command is killed once it has had its time to settle, and its runner needs a little longer to see it go.
 KILL_ALLOWANCE = KILL_TIME + timedelta(seconds=2)
 
+GATHER_SECONDS = 0.02
+
 SHUT_DOWN = Outcome(Status.INTERRUPTED, "shutdown", error="its engine was shut down before it ended")
 
 
@@ -31,7 +33,6 @@ SHUT_DOWN = Outcome(Status.INTERRUPTED, "shutdown", error="its engine was shut d
 class Work:
     run: LedgerRun
     context: RunContext
-    begun: float
     task: "asyncio.Task[Outcome] | None" = None
     timer: asyncio.TimerHandle | None = None
     # How it is to be recorded, once it has been told to stop.
@@ -53,6 +54,8 @@ class Executor:
         self._loop = asyncio.get_running_loop()
         # A run holds its slot until its result is stored.
         self.work: dict[str, Work] = {}
+        # The runs of the last claim that had more to choose from than it could take, and how long to wait for them.
+        self._batch: tuple[list[Work], float] = [], 0
         self.abandoned: set[asyncio.Task[Outcome]] = set()
 
     def start(self, run: LedgerRun) -> None:
@@ -62,7 +65,7 @@ class Executor:
             return meter(parts.store, run, parts.settings, progress, asking)
 
         context = RunContext(run, parts.settings, lambda: self._progressed(work), metered)
-        work = self.work[run.id] = Work(run, context, self._loop.time())
+        work = self.work[run.id] = Work(run, context)
         work.task = self._loop.create_task(self._carry_out(work), name=f"wakeful-run-{run.id}")
         work.task.add_done_callback(lambda task: self._ended(work, task))
 
@@ -87,6 +90,20 @@ class Executor:
         """Whether the run has ended here, with its result still to be stored. Any thread may ask."""
         work = self.work.get(run_id)
         return work is not None and work.outcome is not None
+
+    @property
+    def has_results(self) -> bool:
+        return any(work.outcome and not work.set_aside_until for work in self.work.values())
+
+    def gather(self, runs: Sequence[LedgerRun]) -> None:
+        """In a burst a commit costs more than a run, so those that began together are given a moment to end together."""
+        self._batch = [self.work[run.id] for run in runs], self._loop.time() + GATHER_SECONDS
+
+    def until_the_batch_has_ended(self) -> timedelta | None:
+        batch, deadline = self._batch
+        while batch and batch[-1].outcome:
+            batch.pop()
+        return timedelta(seconds=left) if batch and (left := deadline - self._loop.time()) > 1e-6 else None
 
     def with_news(self) -> list[Work]:
         return [work for work in self.work.values() if work.has_news or work.outcome]

@@ -13,7 +13,6 @@ from wakeful.ledger.finish import finish
 
 # A run that prints without pause is written this often.
 PROGRESS_SECONDS = 0.1
-GATHER_SECONDS = 0.02
 
 
 class Recorder(Service):
@@ -26,8 +25,8 @@ class Recorder(Service):
 
     async def run_once(self) -> timedelta | None:
         loop = asyncio.get_running_loop()
-        if (wait := self._worth_waiting(loop.time())) > 0:
-            return timedelta(seconds=wait)
+        if wait := self._executor.until_the_batch_has_ended():
+            return wait
         news = [work for work in self._executor.with_news() if work.set_aside_until <= loop.time()]
         if any(work.outcome for work in news) or (news and loop.time() >= self._quiet_until):
             self._quiet_until = loop.time() + PROGRESS_SECONDS
@@ -35,14 +34,6 @@ class Recorder(Service):
                 await self._store(batch)
         left = [max(work.set_aside_until - loop.time(), PROGRESS_SECONDS) for work in self._executor.with_news()]
         return timedelta(seconds=min(left)) if left else None
-
-    def _worth_waiting(self, now: float) -> float:
-        """While every slot is taken, runs that began together are stored together, so the next claim is a full one."""
-        work = self._executor.work.values()
-        if len(work) < self._parts.settings.engine.concurrency - 1 or all(each.outcome for each in work):
-            return 0
-        newest = max(each.begun for each in work if not each.outcome)
-        return min(newest, *(each.begun for each in work if each.outcome), newest) + GATHER_SECONDS - now
 
     async def _store(self, batch: list[Work]) -> None:
         reports, step = [work.report() for work in batch], partial(finish, settings=self._parts.settings)

@@ -7,8 +7,8 @@ import typer
 from rich.cells import cell_len, chop_cells
 
 from wakeful.cli.terminal import harmless, one_line
-from wakeful.cli.words import status_of
 from wakeful.hosting.host import Missed
+from wakeful.insight.words import status_of
 from wakeful.model.actions import Prompt
 from wakeful.model.run import CHAT, MESSAGES, OPEN, Run, Status
 from wakeful.rules.sending import SILENCE_TOKENS, is_silence
