@@ -108,7 +108,7 @@ class Dispatcher(Service):
                 self._executor.start(run)
                 if generation != self._lease.current:
                     self._executor.stop_for_restart(self._executor.work[run.id])
-            if self._claimant.crowded:
+            if self._claimant.crowded and claimed.runs:
                 self._executor.gather(claimed.runs)
             self._stopper.apply()
             return claimed

@@ -96,7 +96,7 @@ class Executor:
         return any(work.outcome and not work.set_aside_until for work in self.work.values())
 
     def gather(self, runs: Sequence[LedgerRun]) -> None:
-        """In a burst a commit costs more than a run, so those that began together are given a moment to end together."""
+        """In a burst a commit costs more than a run, so those that began together get a moment to end together."""
         self._batch = [self.work[run.id] for run in runs], self._loop.time() + GATHER_SECONDS
 
     def until_the_batch_has_ended(self) -> timedelta | None:

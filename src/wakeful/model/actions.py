@@ -14,6 +14,8 @@ from wakeful.model.fields import LONGEST_TEXT, ModelName, Name, Text, refuses_pl
 from wakeful.model.permissions import Rules
 
 STRICT = ConfigDict(extra="forbid")
+_JSON = json.JSONEncoder(allow_nan=False, ensure_ascii=False)
+_FUNCTION = re.compile(r"[\w.]+:[\w.]+")
 ISOLATED = "isolated"
 
 
@@ -68,7 +70,7 @@ def _function_name(function: object) -> str:
         if hasattr(function, "__self__") and not isinstance(function.__self__, type | type(json)):
             raise ValueError("is a method of an object, which cannot be stored: give a module's function")
         function = f"{function.__module__}:{getattr(function, '__qualname__', '<unnamed>')}"
-    if not isinstance(function, str) or len(function) > 1024 or not re.fullmatch(r"[\w.]+:[\w.]+", function):
+    if not isinstance(function, str) or len(function) > 1024 or not _FUNCTION.fullmatch(function):
         raise ValueError(f"{quoted(function)} cannot be imported: name it as MODULE:FUNCTION, such as checks:ping")
     return function
 
@@ -92,7 +94,7 @@ class Call:
         if isinstance(value, str):
             raise ValueError(f"must be a list, such as [{quoted(value)}]")
         try:
-            text = json.dumps(value, allow_nan=False, ensure_ascii=False)
+            text = _JSON.encode(value)
         except (TypeError, RecursionError) as error:
             raise ValueError(f"{error}: arguments are stored, so give only what JSON can hold") from error
         if len(text.encode()) > LONGEST_TEXT:

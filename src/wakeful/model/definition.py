@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import marshal
 from collections.abc import Mapping
 from datetime import datetime, timedelta
 from functools import lru_cache
@@ -97,7 +98,9 @@ def decode(text: str) -> Job:
         name, action = checked_name(data.pop("name")), data.pop("action")
         job = object.__new__(Job)
         vars(job).update(
-            vars(_with_schedule_and_options(json.dumps(data))), name=name, action=ACTIONS[action.pop("kind")](**action)
+            vars(_with_schedule_and_options(marshal.dumps(data, 2))),
+            name=name,
+            action=ACTIONS[action.pop("kind")](**action),
         )
         return job
     except (ValueError, KeyError, TypeError, AttributeError) as error:
@@ -106,9 +109,9 @@ def decode(text: str) -> Job:
 
 
 @lru_cache(maxsize=256)
-def _with_schedule_and_options(text: str) -> Job:
+def _with_schedule_and_options(packed: bytes) -> Job:
     """Jobs that are due together mostly differ only in name and action, and the rest is the dearer to check."""
-    data = json.loads(text)
+    data = marshal.loads(packed)
     return Job(**data | {"name": "-", "schedule": schedule_from_json(data["schedule"]), "action": Reminder("-")})
 
 

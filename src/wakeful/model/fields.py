@@ -20,6 +20,8 @@ LONGEST_TEXT = 256 * 1024
 def checked_name(text: str) -> str:
     if not 0 < len(text := text.strip()) <= LONGEST_NAME:
         raise ValueError(f"must have 1 to {LONGEST_NAME} characters, not {len(text)}")
+    if text.isprintable():
+        return text
     if re.search(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]", text):
         raise ValueError(f"{quoted(text)} has a control character: use one line of plain text")
     return _text(text)

@@ -22,19 +22,16 @@ class CallRunner(Runner):
     """Awaits a coroutine function on the engine's loop, and calls any other function on a thread."""
 
     def __init__(self) -> None:
-        self._imported: set[str] = set()
+        self._functions: dict[str, Callable[..., Any]] = {}
 
     async def run(self, job: Job, context: RunContext) -> str | None:
         assert isinstance(job.action, Call)
         CURRENT.set(context)
         name = str(job.action.function)
-        # The first import may be slow.
-        function = (
-            _find(name, job.cwd)
-            if name in self._imported
-            else await in_thread(partial(_find, name, job.cwd), "wakeful-import")
-        )
-        self._imported.add(name)
+        if name not in self._functions:
+            # The first import may be slow.
+            self._functions[name] = await in_thread(partial(_find, name, job.cwd), "wakeful-import")
+        function = self._functions[name]
         # The job is shared with other runs, so the function gets its own arguments to change.
         call = partial(
             function, *map(deepcopy, job.action.args), **{k: deepcopy(v) for k, v in job.action.kwargs.items()}

@@ -2,6 +2,7 @@
 
 import json
 from datetime import datetime, timedelta
+from functools import lru_cache
 from typing import Any
 
 from sqlalchemy import (
@@ -18,30 +19,41 @@ from wakeful.system.machine import Process
 _MICROSECOND = timedelta(microseconds=1)
 
 
+# The rows of a batch mostly share their times.
+@lru_cache(maxsize=256)
+def _to_number(moment: datetime | None) -> int | None:
+    return None if moment is None else (moment - FIRST) // _MICROSECOND
+
+
+@lru_cache(maxsize=256)
+def _to_moment(value: Any) -> datetime | None:
+    try:
+        return None if value is None else FIRST + value * _MICROSECOND
+    except (TypeError, OverflowError):
+        # One bad value makes its job unreadable. It must not fail the query for all the others.
+        return None
+
+
 class Moment(TypeDecorator[datetime]):
     """Microseconds since 1970 in UTC, which every database compares alike."""
 
     impl = BigInteger
     cache_ok = True
 
-    def process_bind_param(self, value: datetime | None, dialect: Dialect) -> int | None:
-        return None if value is None else (value - FIRST) // _MICROSECOND
+    def bind_processor(self, dialect: Dialect) -> Any:
+        return _to_number
 
-    def process_result_value(self, value: Any, dialect: Dialect) -> datetime | None:
-        try:
-            return None if value is None else FIRST + value * _MICROSECOND
-        except (TypeError, OverflowError):
-            # One bad value makes its job unreadable. It must not fail the query for all the others.
-            return None
+    def result_processor(self, dialect: Dialect, coltype: Any) -> Any:
+        return _to_moment
 
 
 class Counter(TypeDecorator[int]):
     impl = BigInteger
     cache_ok = True
 
-    def process_result_value(self, value: Any, dialect: Dialect) -> int:
+    def result_processor(self, dialect: Dialect, coltype: Any) -> Any:
         # As above. A count that was lost is no reason to stop the job.
-        return value if isinstance(value, int) else 0
+        return lambda value: value if isinstance(value, int) else 0
 
 
 class UsageJson(TypeDecorator[Usage]):

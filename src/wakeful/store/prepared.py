@@ -14,6 +14,7 @@ from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.sql.functions import FunctionElement
 from sqlalchemy.types import NullType, TypeDecorator
 
+_JSON = json.JSONEncoder(ensure_ascii=False)
 Conversions = Sequence[tuple[int, Callable[[Any], Any]]]
 
 
@@ -95,7 +96,7 @@ class _Values(TypeDecorator[Iterable[Any]]):
     cache_ok = True
 
     def process_bind_param(self, value: Iterable[Any] | None, dialect: Dialect) -> Any:
-        return json.dumps(list(value or ()), ensure_ascii=False) if dialect.name == "sqlite" else list(value or ())
+        return _JSON.encode(list(value or ())) if dialect.name == "sqlite" else list(value or ())
 
 
 class _Among(FunctionElement[bool]):
