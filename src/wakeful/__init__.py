@@ -1,4 +1,7 @@
-"""A durable scheduler for AI agents. Only what is named here, in `wakeful.testing` and in `wakeful.web` is public."""
+"""A durable scheduler for AI agents.
+
+Only what this and its `testing`, `dropin`, `importers` and `web` name in `__all__` is public.
+"""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any

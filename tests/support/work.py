@@ -4,6 +4,7 @@ import asyncio
 import sys
 import threading
 from contextlib import suppress
+from pathlib import Path
 
 from wakeful import current_run
 
@@ -73,3 +74,8 @@ def spend_until_told():
     while not current_run().cancelled:
         current_run().report_usage(input_tokens=10)
     return "so far"
+
+
+def witness(path):
+    with Path(path).open("a") as file:
+        file.write(f"{current_run().job}\n")

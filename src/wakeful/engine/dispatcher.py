@@ -38,6 +38,7 @@ class Dispatcher(Service):
     async def run_once(self) -> timedelta | None:
         parts = self._parts
         claims = [await self.take_turn()] if parts.session and not parts.outside else []
+        await self._executor.free_ended()
         if self.may_have_orphans and self._lease.current:
             await self._claim(self._adopted)
         claims.append(await self._claim(self._from_the_queue))

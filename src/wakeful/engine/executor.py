@@ -83,6 +83,9 @@ class Executor:
         if not is_main(work.run.session):
             self.stop(work, Outcome(Status.CANCELLED, "restart"))
 
+    async def free_ended(self) -> None:
+        """Gives up the slots of runs that have ended elsewhere."""
+
     def let_go(self) -> None:
         """Gives up what can go on without this engine, as it stops."""
 

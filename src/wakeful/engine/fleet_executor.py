@@ -7,7 +7,7 @@ from contextlib import suppress
 from datetime import timedelta
 from typing import Protocol
 
-from wakeful.engine.events import emit, emit_ended, emit_endings, gist
+from wakeful.engine.events import emit, emit_endings, gist
 from wakeful.engine.executor import Executor, Work
 from wakeful.engine.parts import Parts
 from wakeful.errors import InvalidInput, StoreError
@@ -69,8 +69,6 @@ class FleetExecutor(Executor):
                 outcome = Outcome(Status.INTERRUPTED, "worker", error=watching.result())
             if not await self._end_unless_taken(run, outcome):
                 await watching
-                for ended in await self._as_it_ended(run):
-                    emit_ended(ended)
         finally:
             watching.cancel()
         return outcome
@@ -103,11 +101,12 @@ class FleetExecutor(Executor):
                 return bool(endings)
             await asyncio.sleep(AGAIN_SECONDS)
 
-    async def _as_it_ended(self, run: LedgerRun) -> list[LedgerRun]:
-        with suppress(StoreError):
-            found = await self._parts.read(lambda tx: tx.runs.get([run.id]))
-            return [each for each in found.values() if each.status not in OPEN and each.generation != each.handed_by]
-        return []
+    async def free_ended(self) -> None:
+        """A slot is free once the ledger says that its run is over. Temporal takes long to notice a dead worker."""
+        held = list(self.work)
+        for run in (await self._parts.read(lambda tx: tx.runs.get(held))).values() if held else ():
+            if run.status not in OPEN and (work := self.work.get(run.id)) and work.task:
+                work.task.cancel()
 
     def _ended(self, work: Work, task: "asyncio.Task[Outcome]") -> None:
         del self.work[work.run.id]

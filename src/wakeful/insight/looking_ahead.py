@@ -129,7 +129,11 @@ class LookAhead(Inquiry):
         if hosts_of(self._tx, self._machine, run.session):
             return Finding("queued", f"Run {run.id} is ready, and starts when its session's host takes it.")
         engines = serving(self._tx, self._machine, run.queue or "")
-        busy = [other for engine in engines for other in self._tx.runs.running(engine.id)]
+        busy = [
+            other
+            for engine in engines
+            for other in self._tx.line.handed_by(engine.id) or self._tx.runs.running(engine.id)
+        ]
         slots, agent_slots = sum(e.concurrency for e in engines), sum(e.agent_concurrency for e in engines)
         spare = len(engines) * run.catch_up
         if engines and len(busy) + spare >= slots:

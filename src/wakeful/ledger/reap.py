@@ -23,7 +23,8 @@ def reap(store: Store, machine: Machine, generation: Generation, settings: Setti
     """
     if is_here := generation.machine == machine.name:
         with store.read() as tx:
-            running = tx.runs.running(generation.id)
+            # One that it was handing on has no process here, unless a worker has taken it just now.
+            running = [run for run in tx.runs.running(generation.id) if run.handed_by != generation.id]
         if running:
             leaders = [run.leader for run in running if run.leader]
             machine.stop_orphans([run.id for run in running], leaders, settings.engine.settle)
@@ -76,7 +77,8 @@ def interrupt(
     for runs in batches(running):
         records = tx.jobs.lock({run.job_id for run in runs})
         # As they are now: one may have ended while this waited for the locks.
-        runs = [run for run in tx.runs.get([run.id for run in runs]).values() if run.status == Status.RUNNING]
+        held = {run.id: (Status.RUNNING, run.generation) for run in runs}
+        runs = [run for run in tx.runs.get(held).values() if (run.status, run.generation) == held[run.id]]
         batch = [end_run(tx, records[run.job_id], run, _outcome(run, reason, error), tx.now, settings) for run in runs]
         write_endings(tx, batch, records)
         endings += batch

@@ -4,7 +4,7 @@ from temporalio import workflow
 from temporalio.common import RetryPolicy
 
 WORKFLOW, ACTIVITY = "wakeful.run", "wakeful.carry_out"
-HEARTBEAT_TIMEOUT = timedelta(seconds=30)
+HEARTBEAT_TIMEOUT = timedelta(seconds=15)
 # The worker holds a run to its timeout. Temporal's is only the backstop, and leaves time to stop and to store.
 MARGIN = timedelta(minutes=2)
 

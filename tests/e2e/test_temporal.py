@@ -1,0 +1,144 @@
+"""Engines that hand their runs to workers, through a real Temporal server."""
+
+import asyncio
+import signal
+from collections import Counter
+from uuid import uuid4
+
+import pytest
+from temporalio.client import Client
+
+from support.model_server import Use
+from support.postgres import free_port
+from support.programs import need
+from support.temporal import TEMPORAL, temporal_server
+from support.waiting import ended, is_alive, lines_of, until
+from wakeful import At, Command, Job, Prompt
+
+WAITS = 'echo "$WAKEFUL_JOB $$" >>witness; until [ -e "go-$WAKEFUL_JOB" ]; do sleep 0.05; done; echo done'
+
+
+@pytest.fixture(scope="module")
+def temporal(tmp_path_factory):
+    need(TEMPORAL, "Temporal is not installed: run scripts/install-temporal")
+    with temporal_server(tmp_path_factory.mktemp("temporal")) as address:
+        yield address
+
+
+@pytest.fixture
+def fleet(temporal, scheduler, serve, start):
+    """On a queue of its own, since the tests share the server."""
+
+    class Fleet:
+        queue = uuid4().hex
+
+        def engine(self, *options):
+            return serve("--temporal", temporal, "--queue", self.queue, *options)
+
+        def worker(self):
+            worker = start("worker", "--temporal", temporal, "--queue", self.queue, "--json")
+            until(lambda: worker.events("engine.started"))
+            return worker
+
+        def add(self, name, action, **options):
+            scheduler.add(Job(name, At("now"), action, queue=self.queue, grace="1h", **options))
+
+        def workflow(self, run, ask):
+            async def call():
+                return await ask((await Client.connect(temporal)).get_workflow_handle(run.id))
+
+            return asyncio.run(call())
+
+    return Fleet()
+
+
+def test_a_worker_runs_it_with_sessions_budgets_and_delivery_and_temporal_sees_only_its_id(
+    fleet, agent, provider, tmp_path
+):
+    scheduler = agent()
+    fleet.engine(), fleet.worker()
+    provider.replies, provider.default = ["A private answer"], lambda request: Use("cron_list")
+    fleet.add("talk", Prompt("A private prompt", session="main"), deliver="file:out")
+    (talk,) = ended(scheduler, "talk")
+    fleet.add("loop", Prompt("p", session="main"), max_tokens="50/run")
+    fleet.add("big", Command("head -c 5000000 /dev/zero | tr '\\0' x"))
+    assert (ended(scheduler, "loop")[0].reason, len(provider.requests)) == ("budget", 4)
+    assert "A private answer" in provider.requests[1].said("assistant")
+    assert len(ended(scheduler, "big")[0].output) > 1024 * 1024
+    until(lambda: scheduler.deliveries(status="sent"))
+    assert fleet.workflow(talk, lambda handle: handle.result()) == "ok"
+    history = b"".join(
+        event.SerializeToString() for event in fleet.workflow(talk, lambda handle: handle.fetch_history()).events
+    )
+    assert (talk.id.encode() in history, b"private" in history) == (True, False)
+
+
+def test_cancel_and_timeout_pass_through_from_either_side(fleet, scheduler, tmp_path):
+    fleet.engine()
+    fleet.add("untaken", Command(WAITS), timeout="1s")
+    fleet.add("unwanted", Command(WAITS))
+    until(lambda: "no_worker" in [finding.code for finding in scheduler.why("unwanted").next])
+    scheduler.cancel(scheduler.runs("unwanted")[0])
+    assert "no worker took it" in ended(scheduler, "untaken")[0].error
+    assert ended(scheduler, "unwanted")[0].status == "cancelled"
+    fleet.worker()
+    for name in ("ours", "theirs"):
+        fleet.add(name, Command(WAITS))
+    until(lambda: len(lines_of(tmp_path / "witness")) == 2)
+    fleet.add("slow", Command(WAITS), timeout="3s")
+    scheduler.cancel(scheduler.runs("ours")[0])
+    fleet.workflow(scheduler.runs("theirs")[0], lambda handle: handle.cancel())
+    assert [ended(scheduler, name)[0].status for name in ("ours", "theirs", "slow")] == [
+        "cancelled",
+        "cancelled",
+        "timed_out",
+    ]
+    started = dict(line.split() for line in lines_of(tmp_path / "witness"))
+    assert (started.keys() <= {"ours", "theirs", "slow"}, any(map(is_alive, started.values()))) == (True, False)
+
+
+def test_a_new_engine_adopts_what_is_going_and_a_dead_worker_leaves_an_interrupted_run(fleet, scheduler, tmp_path):
+    engine = fleet.engine()
+    fleet.add("early", Command(WAITS), deliver="file:out")
+    until(lambda: scheduler.runs("early", status="running"))
+    engine.kill()
+    engine, worker = fleet.engine(), fleet.worker()
+    until(lambda: lines_of(tmp_path / "witness"))
+    engine.signal(signal.SIGTERM)
+    assert engine.wait() == 0
+    engine = fleet.engine("--concurrency", 1)
+    until(lambda: engine.events("run.started"))
+    fleet.add("doomed", Command(WAITS))
+    until(lambda: "slot" in [finding.code for finding in scheduler.why("doomed").next])
+    (tmp_path / "go-early").touch()
+    until(lambda: len(lines_of(tmp_path / "witness")) == 2 and scheduler.deliveries(status="sent"))
+    worker.kill()
+    assert [(run.job, run.status) for run in ended(scheduler, None, 2)] == [("early", "ok"), ("doomed", "interrupted")]
+    assert "its worker" in scheduler.runs()[0].error
+    assert not is_alive(lines_of(tmp_path / "witness")[1].split()[1])
+    fleet.worker()
+    fleet.add("next", Command("true"))
+    assert ended(scheduler, "next")[0].status == "ok"
+
+
+@pytest.mark.parametrize("home", ["postgresql"], indirect=True)
+def test_with_workers_and_the_engine_killed_in_turn_none_is_lost_or_starts_twice(fleet, scheduler, tmp_path):
+    processes = {"engine": fleet.engine(), "a": fleet.worker(), "b": fleet.worker()}
+    shell = 'echo "$WAKEFUL_JOB" >>witness; sleep 0.3'
+    scheduler.add_many(Job(f"j{n}", At("now"), Command(shell), queue=fleet.queue, grace="1h") for n in range(150))
+    for started, name in [(20, "a"), (50, "engine"), (80, "b"), (100, "engine")]:
+        until(lambda started=started: len(lines_of(tmp_path / "witness")) >= started)
+        processes[name].kill()
+        processes[name] = fleet.engine() if name == "engine" else fleet.worker()
+    runs, starts = ended(scheduler, None, 150), Counter(lines_of(tmp_path / "witness"))
+    statuses = Counter(str(run.status) for run in runs)
+    assert (len({run.job for run in runs}), set(starts.values())) == (150, {1})
+    assert [(run.status, run.reason, run.error) for run in runs if run.status not in ("ok", "interrupted")] == []
+    assert {run.job for run in runs if run.status == "ok"} <= starts.keys()
+    print(f"{len(starts)} witnessed starts, {dict(statuses)}")
+
+
+def test_a_server_that_is_not_there_is_named(start):
+    for command in ("serve", "worker"):
+        program = start(command, "--temporal", f"127.0.0.1:{free_port()}")
+        assert (program.wait(), "Temporal cannot be reached" in program.errors) == (1, True)
