@@ -246,7 +246,7 @@ def test_an_unreadable_job_and_a_damaged_store_are_named(cli, home):
 
 @pytest.mark.parametrize("command", [command.name for command in app.registered_commands])
 def test_each_help_has_examples(cli, command):
-    assert f"\n    wakeful {command}" in cli(command, "--help").out
+    assert f"wakeful {command}" in cli(command, "--help").out.partition("Examples:")[2]
 
 
 def test_the_shell_completes_job_names(cli, monkeypatch):

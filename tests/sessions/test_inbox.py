@@ -10,6 +10,8 @@ from support.model_server import Use
 from support.waiting import PATIENCE, ended, until
 from wakeful import At, Every, Job, Prompt, Reminder, Scheduler, WakefulError
 
+pytestmark = pytest.mark.both_databases
+
 EXAMPLE = Path(__file__).parents[2] / "examples" / "agent_loop.py"
 
 
@@ -137,8 +139,6 @@ def test_async_for_gives_each_message_and_a_cancelled_wait_loses_none(scheduler)
 def test_a_host_that_is_killed_takes_its_own_jobs_with_it_and_leaves_a_record(scheduler):
     code = """
 import os, wakeful
-
-pytestmark = pytest.mark.both_databases
 with wakeful.Scheduler().inbox() as inbox:
     inbox.call("cron_create", {"every": "1h", "prompt": "fleeting"})
     inbox.call("cron_create", {"every": "1h", "prompt": "lasting", "durable": True})
@@ -152,6 +152,7 @@ with wakeful.Scheduler().inbox() as inbox:
         assert [job.action.text for job in scheduler.jobs()] == ["lasting"]
 
 
+@pytest.mark.sqlite_only
 def test_the_example_loop_schedules_for_itself_and_is_woken(provider, monkeypatch):
     monkeypatch.setenv("OPENAI_BASE_URL", provider.url)
     monkeypatch.setenv("OPENAI_API_KEY", "made-up")
