@@ -1,0 +1,67 @@
+"""Figures as Markdown."""
+
+import math
+import os
+import platform
+import re
+import sqlite3
+import statistics
+import tempfile
+import time
+from importlib.metadata import version
+from pathlib import Path
+
+import psutil
+
+
+def table(title, header, rows, note):
+    lines = ["| " + " | ".join(row) + " |" for row in (header, ["---"] * len(header), *rows)]
+    return "\n".join([f"### {title}", "", *lines, "", note])
+
+
+def figure(results, unit, digits=0):
+    """The median, and how many runs it is of."""
+    runs = "single run" if len(results) == 1 else f"of {len(results)}"
+    return f"{statistics.median(results):,.{digits}f}{unit} ({runs})"
+
+
+def percentile(values, percent):
+    return sorted(values)[math.ceil(len(values) * percent / 100) - 1]
+
+
+def met(is_met, ratio=None):
+    return ("yes" if is_met else "**no**") + ("" if ratio is None else f" ({ratio:.2f} times)")
+
+
+def ahead_by(factor, ours, peers):
+    """The target's two cells, for rates."""
+    target = f"{factor} times the faster peer"
+    if not peers:
+        return [target, "needs the peers"]
+    ratio = statistics.median(ours) / max(map(statistics.median, peers))
+    return [target, met(ratio >= factor, ratio)]
+
+
+def machine(plan):
+    cpuinfo = Path("/proc/cpuinfo")
+    model = re.search(r"model name\s*: (.*)", cpuinfo.read_text()) if cpuinfo.exists() else None
+    versions = ", ".join(f"{contender.name} {version(contender.package)}" for contender in plan.contenders)
+    return (
+        f"Measured on {os.cpu_count()} cores ({model[1] if model else platform.machine()}) with "
+        f"{psutil.virtual_memory().total / 2**30:.0f} GiB and {platform.system()}, at a load of "
+        f"{os.getloadavg()[0]:.1f} beforehand. A synced write takes {_synced_write() * 1000:.2f} ms.\n"
+        f"Python {platform.python_version()}, SQLite {sqlite3.sqlite_version}, {versions}.\n"
+        'Every SQLite store has WAL and `synchronous=FULL`. "Of 3" marks the median of 3 runs.'
+        + ("\n\n**These are `--quick` sizes: the figures and verdicts mean nothing.**" if plan.quick else "")
+    )
+
+
+def _synced_write():
+    seconds = []
+    with tempfile.TemporaryFile(buffering=0) as file:
+        for _ in range(51):
+            began = time.perf_counter()
+            file.write(bytes(4096))
+            os.fsync(file.fileno())
+            seconds.append(time.perf_counter() - began)
+    return statistics.median(seconds)

@@ -1,0 +1,33 @@
+"""A whole command, from the start of its process to the end."""
+
+import sys
+import time
+from statistics import median
+
+from benchmarks.report import figure, met, table
+from benchmarks.trial import COMMAND, Trial
+
+IMPORTS = "import sqlalchemy, pydantic, typer"
+JOBS = 20
+
+
+def milliseconds(action, *arguments):
+    began = time.perf_counter()
+    action(*arguments)
+    return (time.perf_counter() - began) * 1000
+
+
+def measure(plan):
+    baseline, listing, adding = [], [], []
+    with Trial() as trial:
+        trial.ask("add_far_off", JOBS - 1, True)
+        for number in plan.repeats(7):
+            baseline.append(milliseconds(trial.run, sys.executable, "-c", IMPORTS))
+            listing.append(milliseconds(trial.run, COMMAND, "list"))
+            add = ["add", f"new{number}", "--cron", "0 9 * * 1-5", "--command", "true"]
+            adding.append(milliseconds(trial.run, COMMAND, *add))
+    rows = [[f'`python -c "{IMPORTS}"`', figure(baseline, " ms"), "", ""]]
+    for name, times in (("list", listing), ("add", adding)):
+        ratio = median(times) / median(baseline)
+        rows.append([f"`wakeful {name}`", figure(times, " ms"), "under 1.5 times the imports", met(ratio < 1.5, ratio)])
+    return table("Commands", ["", "Whole process", "Target", "Met"], rows, f"The store begins with {JOBS} jobs.")
