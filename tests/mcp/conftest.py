@@ -8,12 +8,11 @@ from contextlib import ExitStack
 import psutil
 import pytest
 from anyio.from_thread import start_blocking_portal
+from mcp import Client, StdioServerParameters
 from mcp.client.extension import ClientExtension, NotificationBinding
 from mcp.client.stdio import stdio_client
 from mcp.types import Implementation
 from pydantic import BaseModel
-
-from mcp import Client, StdioServerParameters
 
 
 class Pushed(BaseModel):

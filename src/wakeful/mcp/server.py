@@ -10,12 +10,12 @@ from typing import Any
 
 import anyio
 from anyio.abc import ObjectSendStream
+from mcp import types
 from mcp.server import Server, ServerRequestContext
 from mcp.server.session import ServerSession
 from mcp.server.stdio import stdio_server
 from mcp.shared.message import SessionMessage
 
-from mcp import types
 from wakeful.mcp import claude_code
 from wakeful.mcp.hook import CONFIRM_SECONDS, HookDoor
 from wakeful.mcp.project import Project
