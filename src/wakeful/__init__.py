@@ -6,24 +6,23 @@ Only what this and its `testing`, `dropin`, `importers` and `web` name in `__all
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from wakeful.errors import InvalidInput, JobExists, NotFound, StoreError, WakefulError
-from wakeful.insight.events import Event
-from wakeful.insight.subscription import Subscription
-from wakeful.model.actions import Call, Command, Prompt, Reminder
-from wakeful.model.context import RunContext, current_run
-from wakeful.model.delivery import Delivery
-from wakeful.model.job import Job
-from wakeful.model.record import JobRecord, JobState
-from wakeful.model.run import Run, Status, Usage
-from wakeful.model.session import Session, Turn
-from wakeful.model.spending import Spending
-from wakeful.scheduler import Scheduler
-from wakeful.schedules import After, At, Cron, Every
-
 if TYPE_CHECKING:
+    from wakeful.errors import InvalidInput, JobExists, NotFound, StoreError, WakefulError
     from wakeful.hosting.handover import InboxMessage
     from wakeful.hosting.host import Missed
     from wakeful.hosting.inbox import Inbox
+    from wakeful.insight.events import Event
+    from wakeful.insight.subscription import Subscription
+    from wakeful.model.actions import Call, Command, Prompt, Reminder
+    from wakeful.model.context import RunContext, current_run
+    from wakeful.model.delivery import Delivery
+    from wakeful.model.job import Job
+    from wakeful.model.record import JobRecord, JobState
+    from wakeful.model.run import Run, Status, Usage
+    from wakeful.model.session import Session, Turn
+    from wakeful.model.spending import Spending
+    from wakeful.scheduler import Scheduler
+    from wakeful.schedules import After, At, Cron, Every
 
 __all__ = [
     "After",
@@ -60,8 +59,20 @@ __all__ = [
 ]
 
 
+# In the order to look in, which is from the lightest to import.
+_MODULES = (
+    *("errors", "schedules", "model.actions", "model.job", "model.run", "model.delivery", "model.session"),
+    *("model.spending", "model.record", "model.context", "scheduler", "insight.subscription", "hosting.inbox"),
+)
+
+
 def __getattr__(name: str) -> Any:
-    # These bring in the engine, which managing jobs should not pay for.
-    if name in ("Inbox", "InboxMessage", "Missed"):
-        return getattr(import_module("wakeful.hosting.inbox"), name)
+    """A program pays only for what it uses, and a job's function that needs `current_run` loads no database."""
+    for module in (import_module(f"wakeful.{each}") for each in _MODULES if name in __all__):
+        if hasattr(module, name):
+            return globals().setdefault(name, getattr(module, name))
     raise AttributeError(f"module 'wakeful' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -8,6 +8,7 @@ import signal
 import sys
 from collections.abc import Callable, Iterable
 from contextlib import redirect_stdout
+from copy import copy
 from datetime import datetime
 from functools import cached_property
 from textwrap import dedent
@@ -142,6 +143,16 @@ def _root(
     context.obj = store
 
 
+def _only_the_one_named(words: list[str]) -> typer.Typer:
+    """Typer builds the flags of all commands before it runs one."""
+    named = [each for each in app.registered_commands if each.name in words]
+    if not named:
+        return app
+    narrowed = copy(app)
+    narrowed.registered_commands, narrowed.registered_groups = named, []
+    return narrowed
+
+
 def main() -> None:
     # Being told to end is handled like Ctrl-C, so that what runs in the foreground is stopped and recorded.
     for number in (signal.SIGTERM, signal.SIGHUP):
@@ -152,7 +163,7 @@ def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
-        app(prog_name="wakeful")
+        _only_the_one_named(sys.argv[1:2])(prog_name="wakeful")
     except Exception as error:
         if os.environ.get("WAKEFUL_DEBUG"):
             raise

@@ -1,7 +1,6 @@
 """The commands that run an engine in the foreground: loop and serve."""
 
 import asyncio
-import gc
 import logging
 import signal
 from collections.abc import Callable, Coroutine, Iterator
@@ -199,8 +198,5 @@ def _in_the_foreground(scheduler: Scheduler, engine: Coroutine[Any, Any, None]) 
     on_signal(signal.SIGINT, stop)
     on_signal(signal.SIGHUP, with_new_config, scheduler.reload)
     on_signal(signal.SIGUSR1, with_new_config, scheduler.restart)
-    # What has been imported stays for good, and a batch is many objects that are no garbage yet.
-    gc.freeze()
-    gc.set_threshold(20_000)
     # Unlike asyncio.run, this does not wait for a coroutine that refused to be cancelled and was abandoned.
     loop.run_until_complete(engine)

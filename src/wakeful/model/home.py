@@ -40,7 +40,8 @@ def load_settings(config: Config) -> Settings:
         if isinstance(config, Mapping):
             return Settings.model_validate(dict(config))
         if config is None and not Path(where).exists():
-            return Settings()
+            # With nothing to check, the checks need not be built.
+            return Settings.model_construct()
         data = tomllib.loads(Path(where).read_text(encoding="utf-8-sig"))
         return Settings.model_validate(data, context=Path(where).absolute().parent)
     except ValidationError as error:

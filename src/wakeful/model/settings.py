@@ -185,6 +185,9 @@ class AgentProfile(Section):
         return self
 
 
+_NO_PROFILE = AgentProfile.model_construct()
+
+
 class ChannelSettings(Section):
     url: Address
     # Signs what is sent to a webhook.
@@ -262,7 +265,7 @@ class BudgetSettings(Budget):
     tz: Annotated[str, AfterValidator(zone_name)] | None = None
     owners: dict[str, Budget] = {}
     # For each owner that is not among those.
-    each_owner: Budget = Field(default_factory=Budget)
+    each_owner: Budget = Field(default_factory=Budget.model_construct)
 
 
 class SessionSettings(Section):
@@ -284,16 +287,16 @@ class Settings(Section):
     agents: dict[str, AgentProfile] = {}
     auth: dict[str, AuthProfile] = {}
     channels: dict[str, ChannelSettings] = {}
-    delivery: DeliverySettings = Field(default_factory=DeliverySettings)
-    sessions: SessionSettings = Field(default_factory=SessionSettings)
-    budget: BudgetSettings = Field(default_factory=BudgetSettings)
+    delivery: DeliverySettings = Field(default_factory=DeliverySettings.model_construct)
+    sessions: SessionSettings = Field(default_factory=SessionSettings.model_construct)
+    budget: BudgetSettings = Field(default_factory=BudgetSettings.model_construct)
     prices: dict[str, Price] = {}
-    tools: ToolSettings = Field(default_factory=ToolSettings)
-    monitor: MonitorSettings = Field(default_factory=MonitorSettings)
-    engine: EngineSettings = Field(default_factory=EngineSettings)
-    concurrency: ConcurrencySettings = Field(default_factory=ConcurrencySettings)
-    catch_up: CatchUpSettings = Field(default_factory=CatchUpSettings)
-    history: HistorySettings = Field(default_factory=HistorySettings)
+    tools: ToolSettings = Field(default_factory=ToolSettings.model_construct)
+    monitor: MonitorSettings = Field(default_factory=MonitorSettings.model_construct)
+    engine: EngineSettings = Field(default_factory=EngineSettings.model_construct)
+    concurrency: ConcurrencySettings = Field(default_factory=ConcurrencySettings.model_construct)
+    catch_up: CatchUpSettings = Field(default_factory=CatchUpSettings.model_construct)
+    history: HistorySettings = Field(default_factory=HistorySettings.model_construct)
 
     @model_validator(mode="after")
     def _names_refer_to_something(self) -> Self:
@@ -320,7 +323,7 @@ class Settings(Section):
         if name is None or (name == DEFAULT_AGENT and name not in self.agents):
             name = self.default_agent or (DEFAULT_AGENT if DEFAULT_AGENT in self.agents else None)
         if name is None:
-            return AgentProfile()
+            return _NO_PROFILE
         if name not in self.agents:
             raise InvalidInput(
                 f"there is no agent {quoted(name)}: add it under [agents] in the config."

@@ -21,6 +21,7 @@ from sqlalchemy.exc import DataError, DBAPIError, IntegrityError
 from wakeful.errors import InvalidInput, StoreError
 from wakeful.model.ids import new_id
 from wakeful.store.database import OnChange
+from wakeful.store.tables import metadata
 from wakeful.store.topics import Collision, Topic
 from wakeful.system.clock import Clock
 
@@ -50,6 +51,9 @@ _LAST_SIGNED = text(
     " RETURNING token"
 )
 _TAKE = text("SELECT pg_advisory_xact_lock(:key)")
+
+for _index in (index for table in metadata.tables.values() for index in table.indexes if index.info):
+    _index.dialect_options["postgresql"]["where"] = _index.info["where"]
 
 # It logs each connection that it finds broken, which is reported in our own words.
 logging.getLogger("psycopg").addHandler(logging.NullHandler())

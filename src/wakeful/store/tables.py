@@ -26,7 +26,8 @@ def word(text: str) -> ColumnElement[str]:
 
 
 def _partial_index(name: str, *columns: Column[Any], where: ColumnElement[bool], unique: bool = False) -> None:
-    Index(name, *columns, unique=unique, sqlite_where=where, postgresql_where=where)
+    # postgres.py adds its own option. To name it here would import that dialect for every command.
+    Index(name, *columns, unique=unique, sqlite_where=where, info={"where": where})
 
 
 metadata = MetaData()
