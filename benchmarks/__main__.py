@@ -9,7 +9,7 @@ from importlib import import_module
 from benchmarks.plan import Plan
 from benchmarks.report import machine
 
-DEFAULT = ["burst", "lateness", "pickup", "adding", "idle", "startup", "history", "postgres", "agent"]
+DEFAULT = ["burst", "lateness", "pickup", "adding", "idle", "startup", "history", "postgres", "sizing", "agent"]
 NAMES = [*DEFAULT, "soak"]
 
 parser = argparse.ArgumentParser(prog="scripts/benchmark", description=__doc__, epilog="Stores are made in TMPDIR.")

@@ -1,6 +1,6 @@
 """Adding jobs, each on disk by the time the call returns."""
 
-from benchmarks.contenders import APSCHEDULER, DBOS, WAKEFUL
+from benchmarks.contenders import APSCHEDULER, AS_IT_SHIPS, DBOS, WAKEFUL
 from benchmarks.report import ahead_by, figure, table
 from benchmarks.trial import Trial
 
@@ -10,9 +10,9 @@ def measure(plan):
 
     def rates(contender):
         with Trial(contender) as trial:
-            return trial.ask("add_both_ways", singly, 0 if contender is APSCHEDULER else in_bulk)
+            return trial.ask("add_both_ways", singly, 0 if contender.package == APSCHEDULER.package else in_bulk)
 
-    results = plan.in_turns(rates, {WAKEFUL: 3, APSCHEDULER: 3, DBOS: 3})
+    results = plan.in_turns(rates, {WAKEFUL: 3, APSCHEDULER: 3, AS_IT_SHIPS: 3, DBOS: 3})
     one_by_one, bulk = ([[run[way] for run in runs] for runs in results.values()] for way in (0, 1))
     rows = [
         [what, *(figure(runs, "/s") for runs in columns), *ahead_by(factor, columns[0], one_by_one[1:])]

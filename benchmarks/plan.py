@@ -23,7 +23,7 @@ class Plan:
 
     def in_turns(self, measure, times):
         """Each contender's results, `times[contender]` of them. Taking turns spreads any noise over them all."""
-        results = {contender: [] for contender in self.contenders if contender in times}
+        results = {contender: [] for contender in times if contender is WAKEFUL or not self.alone}
         for turn in self.repeats(max(times.values())):
             for contender in results:
                 if turn < times[contender]:

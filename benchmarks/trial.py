@@ -34,6 +34,7 @@ class Trial:
             "HOME": str(self.home),
             "WAKEFUL_HOME": str(self.home),
             "WAKEFUL_STORE": self.store,
+            "BENCHMARK_JOURNAL": contender.journal,
             "BENCHMARK_CALLS": str(self._calls),
         }
 

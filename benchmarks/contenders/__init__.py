@@ -3,7 +3,7 @@
 A due time is in seconds since 1970, or None for now.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 
 @dataclass(frozen=True)
@@ -13,8 +13,10 @@ class Contender:
     # Where it keeps jobs, and the columns that no two of them share.
     table: str
     unique: tuple[str, ...]
+    journal: str = "WAL"
 
 
 WAKEFUL = Contender("wakeful", "wakeful", "jobs", ("id", "name"))
 APSCHEDULER = Contender("APScheduler", "apscheduler", "apscheduler_jobs", ("id",))
+AS_IT_SHIPS = replace(APSCHEDULER, name="APScheduler without WAL", journal="DELETE")
 DBOS = Contender("DBOS", "dbos", "workflow_status", ("workflow_uuid",))

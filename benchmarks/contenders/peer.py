@@ -14,7 +14,7 @@ def url_of(store):
     if "://" in store:
         return store
     with closing(sqlite3.connect(store)) as database:
-        database.execute("PRAGMA journal_mode=WAL")
+        database.execute(f"PRAGMA journal_mode={os.environ['BENCHMARK_JOURNAL']}")
         database.execute("SELECT * FROM sqlite_master").fetchall()
         if database.execute("PRAGMA synchronous").fetchone() != (FULL,):
             raise RuntimeError("this build of SQLite does not default to synchronous=FULL, so the peers would not sync")

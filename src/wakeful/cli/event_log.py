@@ -5,6 +5,7 @@ import logging
 import os
 import queue
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
@@ -13,6 +14,7 @@ from wakeful.schedules.moments import iso
 
 MOST_UNWRITTEN = 50_000
 FLUSH_SECONDS = 2
+GATHER_SECONDS = 0.02
 
 
 @contextmanager
@@ -49,8 +51,13 @@ class _Printer(logging.Handler):
 
     def _write(self) -> None:
         # Not through sys.stdout, whose lock a blocked thread would hold against the interpreter's exit.
-        for line in iter(self._lines.get, None):
-            data = f"{line}\n".encode(errors="backslashreplace")
+        lines: list[str | None] = []
+        while None not in lines:
+            # All that has gathered, since each write hands the interpreter from thread to thread.
+            lines = [self._lines.get()]
+            time.sleep(GATHER_SECONDS)
+            lines += [self._lines.get() for _ in range(self._lines.qsize())]
+            data = "".join(f"{line}\n" for line in lines if line is not None).encode(errors="backslashreplace")
             with suppress(OSError):
                 while data:
                     data = data[os.write(self._descriptor, data) :]
@@ -58,8 +65,7 @@ class _Printer(logging.Handler):
 
 class _TextLines(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
-        time = datetime.fromtimestamp(record.created)
-        return f"{time:%Y-%m-%d %H:%M:%S} {record.levelname.lower():7} {record.getMessage()}"
+        return f"{datetime.fromtimestamp(record.created).isoformat(' ', 'seconds')} {record.levelname.lower():7} {record.getMessage()}"
 
 
 class _JsonLines(logging.Formatter):

@@ -15,7 +15,9 @@ def emit(event: str, level: int = logging.INFO, **facts: Any) -> None:
     """The record has `event` and `facts` as attributes. Its message is one line, whatever the facts hold."""
     if LOG.isEnabledFor(level):
         facts = {name: value for name, value in facts.items() if value is not None}
-        LOG.log(level, "%s", " ".join([event, *map(_fact, facts.items())]), extra={"event": event, "facts": facts})
+        line, extra = " ".join([event, *map(_fact, facts.items())]), {"event": event, "facts": facts}
+        # `LOG.log` would walk the stack, only to find this line.
+        LOG.handle(LOG.makeRecord(LOG.name, level, __file__, 0, "%s", (line,), None, extra=extra))
 
 
 def gist(error: Exception) -> str:

@@ -4,6 +4,7 @@ import inspect
 import json
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import Any, ClassVar, Protocol, Self
 
 from pydantic import BaseModel, ConfigDict, ValidationError
@@ -30,11 +31,17 @@ class Arguments(BaseModel):
     @classmethod
     def flat_schema(cls) -> dict[str, Any]:
         """With no unions, which some providers refuse and small models misread."""
+        schema: dict[str, Any] = json.loads(cls._schema_text())
+        return schema
+
+    @classmethod
+    @cache
+    def _schema_text(cls) -> str:
         full, properties = cls.model_json_schema(), {}
         for name, field in full["properties"].items():
             field = {**field.pop("anyOf", [{}])[0], **field}
             properties[name] = {key: value for key, value in field.items() if key != "title" and value is not None}
-        return {"type": "object", "properties": properties, "required": full.get("required", [])}
+        return json.dumps({"type": "object", "properties": properties, "required": full.get("required", [])})
 
     @classmethod
     def read(cls, given: Mapping[str, Any] | str | None) -> Self:
