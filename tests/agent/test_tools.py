@@ -1,12 +1,14 @@
 import os
 import re
 import shutil
+import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 
 from support.model_server import HANG, Refusal, Use
+from support.postgres import free_port
 from support.programs import need
 from support.waiting import ended, is_alive, lines_of, until
 from wakeful import At, Every, Job, Prompt
@@ -286,6 +288,20 @@ def test_an_mcp_server_gives_more_tools_under_the_same_rules(act, provider, monk
     assert (run.status, run.refusals, is_alive(pid)) == ("ok", ['mcp__other__brew({"cups": 1})'], False)
     assert "cups" in results[1]
     assert provider.requests[0].tools["mcp__kitchen__brew"]["description"] == "Make tea."
+
+
+def test_an_mcp_server_may_be_at_a_url(act):
+    port = free_port()
+    with subprocess.Popen(
+        [sys.executable, MCP_SERVER, str(port)], stderr=subprocess.PIPE, stdout=subprocess.DEVNULL, text=True
+    ) as server:
+        try:
+            until(lambda: "running on" in server.stderr.readline())
+            profile = f'allow = ["mcp__k"]\nmcp_servers.k.url = "http://127.0.0.1:{port}/mcp"'
+            _, results = act(Use("mcp__k__brew", {"cups": 3}), "ok", profile=profile)
+        finally:
+            server.kill()
+    assert results[0].startswith(f"3 cups by {server.pid}")
 
 
 @pytest.mark.parametrize("command", ['["no-such-program"]', '["sh", "-c", "echo it is broken >&2"]'])

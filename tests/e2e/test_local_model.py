@@ -9,6 +9,7 @@ import pytest
 
 from support.waiting import ended, is_alive, until
 from wakeful import At, Job, Prompt
+from wakeful.agent.local_worker import FILES
 
 MODEL = "local:HuggingFaceTB/SmolLM2-135M-Instruct"
 # Read before the tests get their scratch homes, so that the download happens once.
@@ -44,3 +45,31 @@ def test_a_real_model_answers_a_loop_and_then_works_offline_and_can_be_cancelled
     scheduler.cancel_all()
     assert ended(scheduler, "long")[0].status == "cancelled"
     assert not is_alive(worker.pid)
+
+
+def test_a_model_is_given_tools_only_if_its_template_has_a_place_for_them(scheduler, tmp_path):
+    from huggingface_hub import snapshot_download
+
+    original = Path(
+        snapshot_download(MODEL.removeprefix("local:"), allow_patterns=FILES, cache_dir=os.environ["HF_HUB_CACHE"])
+    )
+    (folder := tmp_path / "model").mkdir()
+    for file in original.glob("*.*"):
+        (folder / file.name).symlink_to(file.resolve())
+    (config := folder / "tokenizer_config.json").unlink()
+    settings = json.loads((original / config.name).read_text())
+    listing = "{% for tool in tools %}{{ tool.function.name }}, {% endfor %}"
+    config.write_text(json.dumps(settings | {"chat_template": listing + settings["chat_template"]}))
+    logs = {}
+    for name, model in {"plain": original, "with tools": folder}.items():
+        scheduler.add(Job(name, At("in 1h"), Prompt("Say yes.", model=f"local:{model}"), timeout="4m"))
+        with scheduler.running():
+            run = scheduler.run(name)
+            logs[name] = until(
+                lambda run=run: (log := {e.kind: e.text for e in scheduler.logs(run)}).get("user") and log
+            )
+    assert ("cannot use tools" in logs["plain"]["note"], "workspace" in logs["plain"]["instructions"]) == (True, False)
+    assert ("cannot use tools" in logs["with tools"]["note"], "workspace" in logs["with tools"]["instructions"]) == (
+        False,
+        True,
+    )

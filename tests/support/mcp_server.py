@@ -1,6 +1,7 @@
 """A real MCP server, for an agent to use."""
 
 import os
+import sys
 
 from mcp.server import MCPServer
 
@@ -13,4 +14,4 @@ def brew(cups: int) -> str:
     return f"{cups} cups by {os.getpid()}, with {os.environ.get('TOKEN')} and {os.environ.get('SOME_API_KEY')}"
 
 
-server.run()
+server.run("streamable-http", host="127.0.0.1", port=int(sys.argv[1])) if sys.argv[1:] else server.run()

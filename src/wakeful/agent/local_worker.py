@@ -72,7 +72,8 @@ class Worker:
                 text += piece
                 self._tell({"piece": piece})
         return {
-            "text": text.strip(),
+            # The runtime can let the start of a call through as text.
+            "text": (text.partition("<tool_call>")[0] if calls else text).strip(),
             "calls": calls,
             "cut_off": choice.finish_reason == "length",
             "input_tokens": chunk.usage.prompt_tokens,

@@ -65,7 +65,8 @@ class _Printer(logging.Handler):
 
 class _TextLines(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
-        return f"{datetime.fromtimestamp(record.created).isoformat(' ', 'seconds')} {record.levelname.lower():7} {record.getMessage()}"
+        moment = datetime.fromtimestamp(record.created).isoformat(" ", "seconds")
+        return f"{moment} {record.levelname.lower():7} {record.getMessage()}"
 
 
 class _JsonLines(logging.Formatter):

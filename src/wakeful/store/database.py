@@ -1,4 +1,4 @@
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any, Protocol
@@ -30,6 +30,17 @@ class Database(Protocol):
 
     def upsert(self, table: Table) -> Any:
         """An insert that can say what to do on a conflict."""
+
+    def write_rows(
+        self,
+        connection: Connection,
+        table: str,
+        columns: Sequence[str],
+        rows: Sequence[Sequence[Any]],
+        *,
+        key: str | None,
+    ) -> None:
+        """Inserts them, or with a `key`, which is the last column, updates them. It is the quickest way that it has."""
 
     def adopt(self) -> None:
         """Sets it up as a store. Called only once it is known to be ours or empty."""

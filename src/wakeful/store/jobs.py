@@ -44,7 +44,7 @@ _NEXT_PROMPT = select(func.min(jobs.c.next_run_at)).where(_IN_QUEUE, PROMPTS)
 class Jobs(Queries):
     def insert(self, records: Sequence[JobRecord]) -> None:
         if records:
-            _MAPPER.insert(self._connection, records)
+            _MAPPER.insert(self, records)
             self._changed.add(Topic.SCHEDULES)
 
     def save(self, records: Collection[JobRecord]) -> None:
@@ -64,7 +64,7 @@ class Jobs(Queries):
     def _update(self, records: Collection[JobRecord], columns: tuple[str, ...]) -> None:
         for record in records:
             record._version += 1
-        _MAPPER.update(self._connection, records, columns)
+        _MAPPER.update(self, records, columns)
 
     def get(self, id: str) -> JobRecord | None:
         return next(iter(self._records(jobs.select().where(jobs.c.id == id))), None)

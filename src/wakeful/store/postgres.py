@@ -1,11 +1,12 @@
 """Everything that is particular to PostgreSQL. No connection keeps any state, so a pooler may serve it."""
 
+import json
 import logging
 import re
 import tempfile
 import threading
 import time
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from hashlib import sha256
 from pathlib import Path
@@ -21,6 +22,7 @@ from sqlalchemy.exc import DataError, DBAPIError, IntegrityError
 from wakeful.errors import InvalidInput, StoreError
 from wakeful.model.ids import new_id
 from wakeful.store.database import OnChange
+from wakeful.store.prepared import Cursor
 from wakeful.store.tables import metadata
 from wakeful.store.topics import Collision, Topic
 from wakeful.system.clock import Clock
@@ -106,6 +108,27 @@ class PostgreSQL:
 
     def upsert(self, table: Table) -> Any:
         return insert(table)
+
+    def write_rows(
+        self,
+        connection: Connection,
+        table: str,
+        columns: Sequence[str],
+        rows: Sequence[Sequence[Any]],
+        *,
+        key: str | None,
+    ) -> None:
+        # As one statement, since the server would plan one for each row.
+        names, given = [f'"{name}"' for name in columns], f"json_populate_recordset(NULL::{table}, %s) AS given"
+        if key:
+            changes = ", ".join(f"{name} = given.{name}" for name in names[:-1])
+            sql = f"UPDATE {table} SET {changes} FROM {given} WHERE {table}.{key} = given.{key}"
+            sql += f" AND {table}.{key} = ANY(%s)"
+        else:
+            sql = f"INSERT INTO {table} ({', '.join(names)}) SELECT {', '.join(names)} FROM {given}"
+        data = json.dumps([dict(zip(columns, row, strict=True)) for row in rows], ensure_ascii=False)
+        with Cursor(connection, sql) as cursor:
+            cursor.execute(sql, [data, *([[row[-1] for row in rows]] if key else [])])
 
     def adopt(self) -> None:
         pass

@@ -35,19 +35,9 @@ class Prepared:
     def rows(self, connection: Connection, /, **given: Any) -> list[list[Any]]:
         compiled = self._for(connection.dialect)
         values = [given[name] if name in given else compiled.constants[name] for name in compiled.names]
-        with _Cursor(connection, compiled.sql) as cursor:
-            rows = cursor.execute(compiled.sql, _converted(values, compiled.going_in)).fetchall()
-        return [_converted(list(row), compiled.coming_out) for row in rows]
-
-    def names(self, connection: Connection) -> Sequence[str]:
-        return self._for(connection.dialect).names
-
-    def each(self, connection: Connection, rows: Iterable[Iterable[Any]]) -> None:
-        """Runs it once for each row, whose values are in the order of `names`."""
-        compiled = self._for(connection.dialect)
-        values = [_converted(list(row), compiled.going_in) for row in rows]
-        with _Cursor(connection, compiled.sql) as cursor:
-            cursor.executemany(compiled.sql, values)
+        with Cursor(connection, compiled.sql) as cursor:
+            rows = cursor.execute(compiled.sql, converted(values, compiled.going_in)).fetchall()
+        return [converted(list(row), compiled.coming_out) for row in rows]
 
     def _for(self, dialect: Dialect) -> _Compiled:
         if dialect.name not in self._compiled:
@@ -66,7 +56,7 @@ class Prepared:
         return self._compiled[dialect.name]
 
 
-class _Cursor:
+class Cursor:
     """The driver's own, with its errors raised as SQLAlchemy would."""
 
     def __init__(self, connection: Connection, sql: str) -> None:
@@ -84,7 +74,7 @@ class _Cursor:
             raise DBAPIError.instance(self._sql, None, error, driver.Error, dialect=self._connection.dialect) from error
 
 
-def _converted(values: list[Any], conversions: Conversions) -> list[Any]:
+def converted(values: list[Any], conversions: Conversions) -> list[Any]:
     for place, convert in conversions:
         if values[place] is not None:
             values[place] = convert(values[place])

@@ -1,11 +1,12 @@
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import fields
 from operator import attrgetter
 from typing import Any, Generic, TypeVar
 
-from sqlalchemy import Connection, Table, bindparam
+from sqlalchemy import Dialect, Table
 
-from wakeful.store.prepared import Prepared
+from wakeful.store.prepared import Conversions, converted
+from wakeful.store.topics import Queries
 
 T = TypeVar("T")
 
@@ -15,7 +16,7 @@ class Mapper(Generic[T]):
 
     def __init__(self, kind: type[T], table: Table) -> None:
         self._kind, self._table = kind, table
-        self._writes: dict[tuple[str, ...], Prepared] = {}
+        self._encodings: dict[tuple[tuple[str, ...], str], tuple[Callable[[T], Any], Conversions]] = {}
         attributes = {field.name.lstrip("_"): field.name for field in fields(kind)}  # type: ignore[arg-type]
         self._attributes = {column.name: attributes[column.name] for column in table.c if column.name in attributes}
         self.columns = [table.c[name] for name in self._attributes]
@@ -23,28 +24,29 @@ class Mapper(Generic[T]):
     def values(self, record: T, columns: Iterable[str] | None = None) -> dict[str, Any]:
         return {column: getattr(record, self._attributes[column]) for column in columns or self._attributes}
 
-    def insert(self, connection: Connection, records: Collection[T]) -> None:
+    def insert(self, tx: Queries, records: Collection[T]) -> None:
         """The database numbers the rows, where the table has a `seq`."""
-        self._write(connection, (), records)
+        self._write(tx, None, tuple(name for name in self._attributes if name != "seq"), records)
 
-    def update(self, connection: Connection, records: Collection[T], columns: tuple[str, ...]) -> None:
-        self._write(connection, columns, records)
+    def update(self, tx: Queries, records: Collection[T], columns: tuple[str, ...]) -> None:
+        key = next(name for name in ("seq", "id") if name in self._attributes)
+        self._write(tx, key, (*columns, key), records)
 
-    def _write(self, connection: Connection, columns: tuple[str, ...], records: Collection[T]) -> None:
-        if columns not in self._writes:
-            self._writes[columns] = Prepared(self._statement(columns))
+    def _write(self, tx: Queries, key: str | None, columns: tuple[str, ...], records: Collection[T]) -> None:
         if records:
-            names = self._writes[columns].names(connection)
-            values = attrgetter(*(self._attributes[name.removeprefix("its_")] for name in names))
-            self._writes[columns].each(connection, map(values, records))
+            values, conversions = self._encoding(columns, tx._connection.dialect)
+            rows = [converted(list(values(record)), conversions) for record in records]
+            tx._database.write_rows(tx._connection, self._table.name, columns, rows, key=key)
 
-    def _statement(self, columns: tuple[str, ...]) -> Any:
-        table = self._table
-        its = {column.name: bindparam(f"its_{column.name}", type_=column.type) for column in self.columns}
-        if not columns:
-            return table.insert().inline().values({name: value for name, value in its.items() if name != "seq"})
-        key = next(column for column in [*table.primary_key, table.c.id] if column.name in its)
-        return table.update().where(key == its[key.name]).values({name: its[name] for name in columns})
+    def _encoding(self, columns: tuple[str, ...], dialect: Dialect) -> tuple[Callable[[T], Any], Conversions]:
+        if (columns, dialect.name) not in self._encodings:
+            found = (self._table.c[name].type.dialect_impl(dialect).bind_processor(dialect) for name in columns)
+            conversions = [(place, each) for place, each in enumerate(found) if each]
+            self._encodings[columns, dialect.name] = (
+                attrgetter(*(self._attributes[name] for name in columns)),
+                conversions,
+            )
+        return self._encodings[columns, dialect.name]
 
     def records(self, rows: Iterable[Iterable[Any]]) -> list[T]:
         """From rows that have `columns`."""

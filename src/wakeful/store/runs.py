@@ -25,7 +25,7 @@ _PRUNABLE = runs.c.finished_at.is_not(None) & ~exists().where(deliveries.c.run_i
 class Runs(Queries):
     def insert(self, new: Sequence[LedgerRun]) -> None:
         if new:
-            _MAPPER.insert(self._connection, new)
+            _MAPPER.insert(self, new)
             self._changed.add(Topic.RUNS)
 
     def save_progress(self, changed: Collection[LedgerRun]) -> None:
@@ -45,7 +45,7 @@ class Runs(Queries):
 
     def _update(self, changed: Collection[LedgerRun], columns: tuple[str, ...], topic: Topic | None = None) -> None:
         if changed:
-            _MAPPER.update(self._connection, changed, columns)
+            _MAPPER.update(self, changed, columns)
             self._changed.update([topic] if topic else [])
 
     def get(self, ids: Collection[str]) -> dict[str, LedgerRun]:

@@ -4,7 +4,7 @@ import os
 import sqlite3
 import threading
 import time
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import AbstractContextManager, closing, contextmanager, suppress
 from functools import partial
 from pathlib import Path
@@ -17,6 +17,7 @@ from sqlalchemy.exc import DBAPIError, IntegrityError
 
 from wakeful.errors import StoreError
 from wakeful.store.database import OnChange
+from wakeful.store.prepared import Cursor
 from wakeful.store.topics import Topic
 
 BUSY_SECONDS = 10.0
@@ -74,6 +75,23 @@ class SQLite:
 
     def upsert(self, table: Table) -> Any:
         return insert(table)
+
+    def write_rows(
+        self,
+        connection: Connection,
+        table: str,
+        columns: Sequence[str],
+        rows: Sequence[Sequence[Any]],
+        *,
+        key: str | None,
+    ) -> None:
+        names = [f'"{name}"' for name in columns]
+        if key:
+            sql = f"UPDATE {table} SET {' = ?, '.join(names[:-1])} = ? WHERE {key} = ?"
+        else:
+            sql = f"INSERT INTO {table} ({', '.join(names)}) VALUES ({', '.join('?' * len(names))})"
+        with Cursor(connection, sql) as cursor:
+            cursor.executemany(sql, rows)
 
     def lock_file(self, name: str) -> str | None:
         return f"{self._path}-engine-{name}" if self._path else None
