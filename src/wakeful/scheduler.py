@@ -132,6 +132,9 @@ class Scheduler:
         """Changes the named fields of the job or of its action, and no others. None puts one back to its default."""
         changes = self._checks.changes(self.get(job).definition, changes)
         with self._store.write() as tx:
+            if changes.keys() & {"name", "schedule"}:
+                # In the order that `add` takes its locks.
+                tx.jobs.lock_named([])
             jobs.edit(tx, record := lock_job(tx, job), changes, self._machine)
         return record
 

@@ -130,7 +130,8 @@ def test_with_workers_and_the_engine_killed_in_turn_none_is_lost_or_starts_twice
         until(lambda started=started: len(lines_of(tmp_path / "witness")) >= started)
         processes[name].kill()
         processes[name] = fleet.engine() if name == "engine" else fleet.worker()
-    runs, starts = ended(scheduler, None, 150), Counter(lines_of(tmp_path / "witness"))
+    until(lambda: (state := scheduler.status()).jobs["ended"] == 150 and not any(state.runs.values()))
+    runs, starts = scheduler.runs(), Counter(lines_of(tmp_path / "witness"))
     statuses = Counter(str(run.status) for run in runs)
     assert (len({run.job for run in runs}), set(starts.values())) == (150, {1})
     assert [(run.status, run.reason, run.error) for run in runs if run.status not in ("ok", "interrupted")] == []

@@ -68,3 +68,12 @@ def test_a_job_runs_only_where_its_queue_is_served(scheduler, cli):
         assert sorted(engine.queue for engine in scheduler.status().engines) == ["gpu", "other"]
     with pytest.raises(InvalidInput, match="queue's name"):
         Job("j", Every("1h"), Reminder("r"), queue="~mine")
+
+
+def test_owners_take_turns_in_catching_up_too(sandbox):
+    box = sandbox()
+    box.scheduler.add_many(Job(f"j{n}", At("in 1s"), Reminder("r"), owner="big") for n in range(50))
+    box.scheduler.add(Job("one", At("in 9s"), Reminder("r"), owner="small"))
+    box.stay_down(hours=1)
+    box.advance(seconds=1)
+    assert box.history("one") == [("ok", 1)]

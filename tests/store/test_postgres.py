@@ -2,6 +2,7 @@
 
 import shutil
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
 
 import psycopg
@@ -11,7 +12,13 @@ from support.postgres import free_port
 from support.programs import need
 from support.proxy import Proxy
 from support.waiting import ended, until
-from wakeful import At, Every, InvalidInput, Job, Reminder, Scheduler, StoreError
+from wakeful import At, Every, InvalidInput, Job, NotFound, Reminder, Scheduler, StoreError
+from wakeful.ledger import jobs
+from wakeful.ledger.lookup import lock_job
+from wakeful.ledger.messages import tell
+from wakeful.ledger.outbox import redeliver
+from wakeful.ledger.prune import prunable, prune
+from wakeful.model.settings import HistorySettings
 from wakeful.scheduler import Wiring
 from wakeful.store import postgres as dialect
 from wakeful.system.clock import Clock
@@ -97,7 +104,7 @@ def test_a_commit_whose_answer_is_lost_is_asked_after(postgres, url, cut):
         assert ([job.name for job in scheduler.jobs()], proxy.cut) == (added, None)
         assert bool(added) == (cut == "after")
         with scheduler.running():
-            for number, step in enumerate([b"INSERT INTO runs", b"RETURNING runs.seq", b"finished_at="]):
+            for number, step in enumerate([b"INSERT INTO runs", b"RETURNING runs.seq", b"UPDATE runs SET \"model\""]):
                 proxy.trigger, proxy.cut = step, cut
                 scheduler.add(Job(str(number), At("now"), SAY))
                 assert ([run.status for run in ended(scheduler, str(number))], proxy.cut) == (["ok"], None)
@@ -134,3 +141,53 @@ def test_it_works_through_a_transaction_pooler(postgres, url):
                 assert {run.status for run in other.runs()} == {"ok"}
         finally:
             pooler.terminate()
+
+
+def while_another_waits(scheduler, first, second):
+    """Commits `first` only once `second`, on another thread, is waiting for one of its locks or has ended."""
+    with ThreadPoolExecutor(1) as thread:
+        with scheduler._store.write() as tx:
+            first(tx)
+            other = thread.submit(second)
+            until(
+                lambda: (
+                    other.done() or tx._connection.exec_driver_sql("SELECT 1 FROM pg_locks WHERE NOT granted").first()
+                )
+            )
+        return other.result()
+
+
+def prune_everything(scheduler):
+    limits = HistorySettings(max_age="1ms")
+    with scheduler._store.write() as tx:
+        tx.now += timedelta(days=1)
+        prune(tx, prunable(tx, limits), limits)
+
+
+def test_an_edit_does_not_bring_back_a_job_that_was_removed_meanwhile(url):
+    with Scheduler(url) as scheduler:
+        scheduler.add(Job("j", Every("1h"), SAY))
+        with pytest.raises(NotFound):
+            while_another_waits(
+                scheduler, lambda tx: jobs.remove(tx, lock_job(tx, "j")), lambda: scheduler.edit("j", retries=1)
+            )
+        assert scheduler.jobs() == []
+
+
+def test_a_prune_takes_nothing_that_is_being_taken_up_again(url):
+    with Scheduler(url) as scheduler:
+        scheduler.add(Job("sent", Every("1h"), SAY, deliver="file:out"))
+        scheduler.add(Job("ended", At("now"), SAY))
+        with scheduler.running():
+            ended(scheduler, "ended")
+        (delivery,) = scheduler.run("sent", wait=True).deliveries
+        scheduler.cancel(scheduler.wake("old"))
+
+        def take_up(tx):
+            jobs.add(tx, [Job("ended", Every("1h"), SAY)], tx.now, "default", scheduler._machine, overwrite=True)
+            tell(tx, "agent:default:main", "notice", "new")
+            redeliver(tx, delivery, "default", None, scheduler._settings)
+
+        while_another_waits(scheduler, take_up, lambda: prune_everything(scheduler))
+        assert [job.name for job in scheduler.jobs()] == ["ended", "sent"]
+        assert (len(scheduler.runs("agent:default:main")), scheduler.get_run(delivery.run_id).output) == (1, "r")

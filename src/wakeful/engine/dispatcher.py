@@ -51,23 +51,31 @@ class Dispatcher(Service):
         return await self._claim(self._from_the_inbox)
 
     async def take_over(self, run_id: str) -> Work | None:
-        """As a worker, starts a run that an engine has handed on."""
+        """As a worker, starts a run that an engine has handed on. It raises `Fenced` while it cannot ask."""
+        asked = False
 
         async def taken(generation: str) -> Claim:
+            nonlocal asked
             run = await self._parts.write(fleet.take, run_id, generation, self._parts.settings)
+            asked = True
             # What it starts in the background must stay on this machine.
             return Claim([replace(run, queue=self._parts.queue)] if run else [])
 
         await self._claim(taken)
+        if not (asked or self._stopping):
+            raise Fenced
         return self._executor.work.get(run_id)
 
     async def _adopted(self, generation: str) -> Claim:
-        parts, self.may_have_orphans = self._parts, False
+        parts, hands_on, self.may_have_orphans = self._parts, self._claimant.hands_on, False
         try:
-            if not await parts.read(lambda tx: tx.line.orphans(parts.queue)):
+            if not (orphans := await parts.read(lambda tx: tx.line.orphans(parts.queue))):
                 return Claim([])
-            hands_on = self._claimant.hands_on
-            return Claim(await parts.write(fleet.adopt, generation, parts.queue, parts.settings, hands_on=hands_on))
+            most = self._slots().room(agent=any(run.agent for run in orphans), catch_up=False)
+            self.may_have_orphans |= not hands_on and sum(map(fleet.is_untaken, orphans)) > most
+            return Claim(
+                await parts.write(fleet.adopt, generation, parts.queue, parts.settings, hands_on=hands_on, most=most)
+            )
         except BaseException:
             self.may_have_orphans = True
             raise

@@ -104,10 +104,6 @@ class Engine:
                     self._changed.clear()
                     await self._changed.wait()
 
-    @property
-    def is_registered(self) -> bool:
-        return self._lease.current is not None
-
     def holds(self, run_id: str) -> bool:
         """Whether the run is under way here, or is still to be stored."""
         return run_id in self._executor.work

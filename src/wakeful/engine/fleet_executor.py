@@ -25,8 +25,8 @@ class FleetUnavailable(Exception):
 
 
 class Fleet(Protocol):
-    async def see_through(self, run_id: str, queue: str, limit: timedelta) -> str:
-        """Starts it unless that has been done, and waits for its end. Gives what it means if no worker took it."""
+    async def see_through(self, run_id: str, queue: str, limit: timedelta) -> Outcome:
+        """Starts it unless that has been done, and waits for its end. The outcome holds if no worker took it."""
 
     async def cancel(self, run_id: str) -> None: ...
 
@@ -66,14 +66,14 @@ class FleetExecutor(Executor):
         try:
             await asyncio.wait([watching], timeout=max(left.total_seconds(), AGAIN_SECONDS))
             if watching.done():
-                outcome = Outcome(Status.INTERRUPTED, "worker", error=watching.result())
+                outcome = watching.result()
             if not await self._end_unless_taken(run, outcome):
                 await watching
         finally:
             watching.cancel()
         return outcome
 
-    async def _see_through(self, run: LedgerRun, limit: timedelta) -> str:
+    async def _see_through(self, run: LedgerRun, limit: timedelta) -> Outcome:
         told = False
         while True:
             try:

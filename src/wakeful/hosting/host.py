@@ -39,11 +39,11 @@ class Host:
         # The last host may have died, with no engine running to notice.
         reap_dead(parts.store, parts.machine, lambda generation: True, parts.settings)
         with parts.store.write() as tx:
-            sessions.check_free(tx, key, parts.queue, outside=parts.outside)
             for run in sessions.missed(tx, key, parts.machine):
                 job = tx.jobs.get(run.job_id)
                 prompt = prompt_of(run.snapshot or (job._definition if job else ""))
                 self.missed.append(Missed(run, prompt.text if prompt else ""))
+            sessions.check_free(tx, key, parts.queue, outside=parts.outside)
         self.background.__enter__()
         if fault := self.background.fault:
             self.background.__exit__(KeyboardInterrupt)

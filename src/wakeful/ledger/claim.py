@@ -115,7 +115,8 @@ def _start(tx: Transaction, generation: str, by: Claimant, chosen: list[Waiting]
     seqs = {run.seq for run in _within_times([run for run in chosen if run.job_id in records], records)}
     if not tx.is_alone:
         # A job's lock keeps other claims off its runs, but not off a session, a named lock or a shared budget.
-        if any(run.session or run.lock for run in chosen) or _counts_shared_runs(settings):
+        shares_runs = any(r._payer or (not r.error and r.definition.max_runs) for r in records.values())
+        if shares_runs or any(run.session or run.lock for run in chosen) or _counts_shared_runs(settings):
             tx.take(ONE_AT_A_TIME)
         seqs = tx.line.still_free(seqs)
     if not seqs:

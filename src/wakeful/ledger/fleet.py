@@ -20,19 +20,22 @@ def take(tx: Transaction, run_id: str, generation: str, settings: Settings) -> L
     if not (record and run and is_untaken(run)):
         return None
     run.generation = generation
-    tx.line.restamp(run)
+    tx.line.take(run)
     brief(tx, record, run, caps_of(tx, payer_of(tx, record, run), settings))
     return run
 
 
-def adopt(tx: Transaction, generation: str, queue: str, settings: Settings, *, hands_on: bool) -> list[LedgerRun]:
+def adopt(
+    tx: Transaction, generation: str, queue: str, settings: Settings, *, hands_on: bool, most: int
+) -> list[LedgerRun]:
     """Those whose engine has gone. An engine with no workers carries out itself any that has not begun."""
     orphans = [run for run in tx.line.orphans(queue) if hands_on or is_untaken(run)]
+    orphans = orphans if hands_on else orphans[: max(0, most)]
     if orphans and not tx.generations.hold(generation):
         raise Fenced
-    records, adopted = tx.jobs.lock({run.job_id for run in orphans}), []
+    records, adopted = tx.jobs.lock({run.job_id for run in orphans}), list[LedgerRun]()
     for run in tx.line.orphans(queue) if orphans else ():
-        if (record := records.get(run.job_id)) and (hands_on or is_untaken(run)):
+        if (record := records.get(run.job_id)) and (hands_on or (is_untaken(run) and len(adopted) < most)):
             run.generation, run.handed_by = run.generation or generation, generation if hands_on else None
             tx.line.restamp(run)
             if not hands_on:

@@ -39,8 +39,11 @@ def find_job(tx: Transaction, job: JobKey, *, or_removed: bool = False) -> JobRe
 
 
 def lock_job(tx: Transaction, job: JobKey) -> JobRecord:
-    job_id = find_job(tx, job).id
-    return tx.jobs.lock([job_id])[job_id]
+    found = find_job(tx, job)
+    record = tx.jobs.lock([found.id]).get(found.id)
+    if record is None or record.state == JobState.REMOVED:
+        raise NotFound(f"the job {quoted(found.name)} has been removed")
+    return record
 
 
 def find_run(tx: Transaction, run: RunKey) -> LedgerRun:

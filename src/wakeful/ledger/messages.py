@@ -65,9 +65,7 @@ def payer_after(run: LedgerRun) -> str | None:
 
 
 def deferred_messages(tx: Transaction, key: str, *, lock: bool = False) -> list[LedgerRun]:
-    return [
-        run for run in tx.runs.in_session(key, Status.QUEUED, lock=lock) if run.deferred and run.trigger in MESSAGES
-    ]
+    return [run for run in tx.runs.deferred_in(key, lock=lock) if run.trigger in MESSAGES]
 
 
 def _stand_in(tx: Transaction, job: Job) -> JobRecord:

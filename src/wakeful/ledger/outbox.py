@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
-from wakeful.errors import InvalidInput, WakefulError
+from wakeful.errors import InvalidInput, NotFound, WakefulError
 from wakeful.ledger.claim import Fenced
 from wakeful.ledger.post import hand_to_session
 from wakeful.model.delivery import Delivery, DeliveryStatus
@@ -111,7 +111,11 @@ def _conclude(tx: Transaction, delivery: Delivery, fault: SendFailed | None) -> 
 
 def redeliver(tx: Transaction, delivery: Delivery, queue: str, target: str | None, settings: Settings) -> None:
     """Under the same id. One that has ended goes to the back of its line; a line that is backing off is tried now."""
-    delivery = tx.deliveries.get(delivery.id) or delivery
+    # A prune under way would take the run from under it.
+    tx.take("prune")
+    if (current := tx.deliveries.get(delivery.id)) is None:
+        raise NotFound(f"delivery {delivery.id} has just been pruned")
+    delivery = current
     old_target, target = delivery._target, target or delivery._target
     if delivery.status != DeliveryStatus.PENDING or target != old_target:
         if delivery._generation:

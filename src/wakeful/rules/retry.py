@@ -18,7 +18,7 @@ def plan_retry(
         return None
     delays = BACK_OFF
     if outcome.status == Status.INTERRUPTED:
-        allowed = max(job.retries, FREE_RETRIES) if job.on_interrupt == "retry" else 0
+        allowed = max(job.retries, FREE_RETRIES) if job.on_interrupt == "retry" or outcome.passing else 0
         # The run was most likely not at fault, so the first repeat need not wait.
         delays = (timedelta(), *BACK_OFF)
     else:

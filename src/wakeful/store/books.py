@@ -42,7 +42,9 @@ class Books(Queries):
         if rows:
             insert = self._database.upsert(spending)
             sums = {name: _c[name] + insert.excluded[name] for name in _AMOUNTS}
-            self._execute(insert.on_conflict_do_update(index_elements=spending.primary_key, set_=sums), rows)
+            # With RETURNING it is one statement. A process that froze amid many would keep its locks for ever.
+            upsert = insert.on_conflict_do_update(index_elements=spending.primary_key, set_=sums)
+            self._execute(upsert.returning(_c.account), rows)
 
     def since(self, account: str, since: datetime) -> Spending:
         stored = _sum(self._execute(_SINCE, {"account": account, "since": since}).one())

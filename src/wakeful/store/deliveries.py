@@ -15,7 +15,6 @@ _MAPPER = Mapper(Delivery, deliveries)
 _c = deliveries.c
 _ALL = select(*_MAPPER.columns)
 _STATE = ("status", "reason", "tries", "next_try_at", "error", "finished_at", "progress", "generation")
-_UPDATE = deliveries.update().where(_c.id == bindparam("key"))
 _HEAD_OF = _ALL.where(PENDING, _c.target == bindparam("target")).order_by(_c.seq).limit(1)
 
 
@@ -25,7 +24,7 @@ class Deliveries(Queries):
     def insert(self, new: Sequence[Delivery]) -> None:
         if not new:
             return
-        self._execute(deliveries.insert(), [_MAPPER.values(delivery) for delivery in new])
+        _MAPPER.insert(self, new)
         self._to_move_up.update(d._target for d in new if d.status == DeliveryStatus.PENDING)
 
     @cached_property
@@ -56,7 +55,7 @@ class Deliveries(Queries):
 
     def save(self, changed: Collection[Delivery]) -> None:
         if changed:
-            self._execute(_UPDATE, [{"key": delivery.id} | _MAPPER.values(delivery, _STATE) for delivery in changed])
+            _MAPPER.update(self, changed, _STATE)
             self._changed.add(Topic.DELIVERIES)
 
     def get(self, id: str) -> Delivery | None:

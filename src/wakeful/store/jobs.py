@@ -15,10 +15,10 @@ _COUNTERS = ("occurrences", "runs", "failures", "pruned", "last_status", "alerte
 _PROGRESS = (*_COUNTERS, "state", "reason", "state_since", "cursor", "next_run_at")
 _STATES = {str(state): state for state in JobState}
 
-_LOCKED = jobs.select().order_by(jobs.c.id).with_for_update()
+_LOCKED = jobs.select().order_by(jobs.c.id).with_for_update(key_share=True)
 _BY_IDS = Prepared(_LOCKED.where(among(jobs.c.id, "ids")))
 _VERSIONS = Prepared(_LOCKED.where(among(jobs.c.id, "ids")).with_only_columns(jobs.c.id, jobs.c.version))
-_UNLESS_BUSY = Prepared(_LOCKED.where(among(jobs.c.id, "ids")).with_for_update(skip_locked=True))
+_UNLESS_BUSY = Prepared(_LOCKED.where(among(jobs.c.id, "ids")).with_for_update(key_share=True, skip_locked=True))
 _BY_NAMES = Prepared(_LOCKED.where(NOT_REMOVED, among(jobs.c.name, "names")))
 _FOLLOWERS = Prepared(_LOCKED.where(NOT_REMOVED, among(jobs.c.after, "names")))
 _IN_QUEUE = SCHEDULED & (jobs.c.queue == bindparam("queue"))
@@ -77,7 +77,10 @@ class Jobs(Queries):
         return {record.id: record for record in self._records(_UNLESS_BUSY, ids=list(ids))}
 
     def insert_unless_there(self, record: JobRecord) -> None:
-        self._execute(self._database.upsert(jobs).on_conflict_do_nothing(), _MAPPER.values(record))
+        """It is kept from being pruned until the transaction ends, but is not locked."""
+        held = select(jobs.c.id).where(jobs.c.id == record.id).with_for_update(read=True, key_share=True)
+        while not self._execute(held).first():
+            self._execute(self._database.upsert(jobs).on_conflict_do_nothing(), _MAPPER.values(record))
 
     def lock_unchanged(self, records: Sequence[JobRecord]) -> set[str]:
         """The ids of those that nobody has written since they were read."""
@@ -171,7 +174,9 @@ class Jobs(Queries):
             jobs.c.state_since < before,
             ~exists().where(runs.c.job_id == jobs.c.id),
         )
-        query = jobs.delete().where(jobs.c.id.in_(gone.limit(limit).correlate(None)))
+        locked = list(self._execute(gone.limit(limit).with_for_update(skip_locked=True)).scalars())
+        # Asked again, since one may have been given a run just before it was locked.
+        query = jobs.delete().where(jobs.c.id.in_(gone.where(jobs.c.id.in_(locked)).correlate(None)))
         return list(self._execute(query.returning(jobs.c.id)).scalars())
 
     def _records(self, query: Prepared | Select[Any], **parameters: Any) -> list[JobRecord]:

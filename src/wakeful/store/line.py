@@ -1,8 +1,9 @@
 """The runs that wait, as a claim sees them."""
 
-from collections import Counter
-from collections.abc import Collection, Mapping
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterator, Mapping
 from datetime import datetime
+from itertools import count
 
 from sqlalchemy import ColumnElement, bindparam, exists, false, func, select, true
 
@@ -48,7 +49,9 @@ _FIRST_READY = Prepared(_READY.order_by(*_IN_ORDER))
 _FROM_OWNER = Prepared(_READY.where(runs.c.owner >= _OWNER).order_by(runs.c.owner, *_IN_ORDER))
 _AFTER_OWNER = Prepared(_READY.where(runs.c.owner > _OWNER).order_by(runs.c.owner, *_IN_ORDER))
 _HEAD_OF_INBOX = _WAITING.where(_IN_INBOX, runs.c.catch_up.in_(bindparam("catch_up"))).order_by(*_IN_ORDER).limit(1)
-_STILL_FREE = Prepared(select(runs.c.seq).where(QUEUED, among(runs.c.seq, "seqs"), ~_BLOCKED))
+_STILL_FREE = Prepared(
+    select(runs.c.seq).where(QUEUED, among(runs.c.seq, "seqs"), runs.c.queue.is_not(None), ~_BLOCKED)
+)
 _START = Prepared(
     runs.update()
     .where(QUEUED, among(runs.c.seq, "seqs"))
@@ -104,9 +107,9 @@ class Line(Queries):
     def shares(self) -> tuple[Counter[str], Counter[str]]:
         """How many runs each owner and each agent has running."""
         owners, profiles = Counter[str](), Counter[str]()
-        for owner, profile, count in self._execute(_SHARES):
-            owners[owner] += count
-            profiles.update({} if profile is None else {profile: count})
+        for owner, profile, running in self._execute(_SHARES):
+            owners[owner] += running
+            profiles.update({} if profile is None else {profile: running})
         return owners, profiles
 
     def start(
@@ -127,11 +130,15 @@ class Line(Queries):
         return bool(self._rows(_UNPACED[bool(scope.session)], **scope._asdict()))
 
     def jobs_catching_up(self, scope: Scope, *, agent: bool, only_unpaced: bool) -> list[str]:
-        """The one that has waited longest comes first."""
-        query = select(runs.c.job_id).where(_CATCHING_UP[bool(scope.session)], runs.c.agent == agent)
+        """Owners take turns, and of each one's jobs the one that has waited longest comes first."""
+        query = select(runs.c.job_id, func.min(runs.c.owner)).where(
+            _CATCHING_UP[bool(scope.session)], runs.c.agent == agent
+        )
         query = query.where(runs.c.not_before.is_(None)) if only_unpaced else query
         query = query.group_by(runs.c.job_id).order_by(func.min(runs.c.scheduled_for), func.min(runs.c.seq))
-        return list(self._execute(query, scope._asdict()).scalars())
+        places: defaultdict[str, Iterator[int]] = defaultdict(count)
+        ranked = [(next(places[owner]), job_id) for job_id, owner in self._execute(query, scope._asdict())]
+        return [job_id for _, job_id in sorted(ranked, key=lambda pair: pair[0])]
 
     def give_turns(self, turns: Mapping[str, datetime]) -> None:
         if turns:
@@ -152,6 +159,9 @@ class Line(Queries):
 
     def handed_by(self, generation: str) -> list[LedgerRun]:
         return runs_from(self._execute(runs.select().where(RUNNING, runs.c.handed_by == generation)))
+
+    def take(self, run: LedgerRun) -> None:
+        self._execute(runs.update().where(runs.c.seq == run.seq).values(generation=run.generation))
 
     def restamp(self, run: LedgerRun) -> None:
         self._execute(

@@ -14,13 +14,13 @@ class Logs(Queries):
             query = select(logs.c.run_id, func.max(logs.c.number)).where(logs.c.run_id.in_(run_ids))
             stored = dict(self._execute(query.group_by(logs.c.run_id)).all())
             rows = [
-                {"run_id": run_id, **entry._asdict()}
+                (run_id, *entry)
                 for run_id in run_ids
                 for entry in entries[run_id]
                 if entry.number > stored.get(run_id, 0)
             ]
             if rows:
-                self._execute(logs.insert(), rows)
+                self._database.write_rows(self._connection, logs.name, ("run_id", *LogEntry._fields), rows, key=None)
                 self._changed.add(Topic.PROGRESS)
 
     def read(self, run_id: str, after: int) -> list[LogEntry]:

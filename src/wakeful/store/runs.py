@@ -78,6 +78,13 @@ class Runs(Queries):
         query = runs.select().where(runs.c.session == session, runs.c.status == status)
         return sorted(self._runs(query.with_for_update() if lock else query), key=lambda run: run.seq or 0)
 
+    def deferred_in(self, session: str, *, lock: bool) -> list[LedgerRun]:
+        """It passes over any that a claim has locked, which is then waiting no longer."""
+        query = runs.select().where(runs.c.session == session, runs.c.status == Status.QUEUED, runs.c.deferred)
+        return sorted(
+            self._runs(query.with_for_update(skip_locked=True) if lock else query), key=lambda run: run.seq or 0
+        )
+
     def ended_in_session(self, session: str, since: datetime, limit: int) -> list[LedgerRun]:
         """The last to end, in the order that they did."""
         query = runs.select().where(runs.c.session == session, runs.c.finished_at > since)

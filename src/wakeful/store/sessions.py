@@ -64,7 +64,8 @@ class Sessions(Queries):
             ~exists().where(runs.c.session == key),
             ~exists().where(generations.c.session == key),
         )
-        keys = list(self._execute(idle.limit(limit)).scalars())
+        locked = list(self._execute(idle.limit(limit).with_for_update(skip_locked=True)).scalars())
+        keys = list(self._execute(idle.where(key.in_(locked))).scalars())
         self._execute(turns.delete().where(turns.c.session.in_(keys)))
         self._execute(sessions.delete().where(key.in_(keys)))
         return len(keys)

@@ -4,13 +4,14 @@ from datetime import timedelta
 from temporalio.client import Client, WorkflowFailureError
 from temporalio.common import WorkflowIDReusePolicy
 from temporalio.envconfig import ClientConfig
-from temporalio.exceptions import WorkflowAlreadyStartedError
+from temporalio.exceptions import CancelledError, TerminatedError, WorkflowAlreadyStartedError
 from temporalio.service import RPCError, RPCStatusCode
 
 from wakeful.engine import Engine
 from wakeful.engine.fleet_executor import FleetUnavailable
 from wakeful.engine.parts import Parts
 from wakeful.errors import WakefulError, quoted
+from wakeful.model.run import Outcome, Status
 from wakeful.temporal.worker import work
 from wakeful.temporal.workflow import MARGIN, WORKFLOW, task_queue
 
@@ -34,7 +35,7 @@ class TemporalFleet:
     async def work(self, engine: Engine, parts: Parts, queue: str) -> None:
         await work(engine, parts, self._client, queue)
 
-    async def see_through(self, run_id: str, queue: str, limit: timedelta) -> str:
+    async def see_through(self, run_id: str, queue: str, limit: timedelta) -> Outcome:
         try:
             with suppress(WorkflowAlreadyStartedError):
                 await self._client.start_workflow(
@@ -48,10 +49,12 @@ class TemporalFleet:
             await self._client.get_workflow_handle(run_id).result()
         except WorkflowFailureError as error:
             cause = getattr(error.cause, "cause", None) or error.cause
-            return f"its workflow ended before a worker had begun it ({cause})"
+            if isinstance(cause, CancelledError | TerminatedError):
+                return Outcome(Status.CANCELLED, "user")
+            return _never_begun(f"its workflow ended before a worker had begun it ({cause})")
         except RPCError as error:
             raise FleetUnavailable(error.message) from None
-        return "its worker could not take it. Check that the workers have the same store as this engine."
+        return _never_begun("its worker did not take it: it was stopping, or it has another store than this engine")
 
     async def cancel(self, run_id: str) -> None:
         try:
@@ -59,3 +62,7 @@ class TemporalFleet:
         except RPCError as error:
             if error.status != RPCStatusCode.NOT_FOUND:
                 raise FleetUnavailable(error.message) from None
+
+
+def _never_begun(error: str) -> Outcome:
+    return Outcome(Status.INTERRUPTED, "worker", error=error, passing=True)

@@ -12,6 +12,7 @@ from wakeful.engine import Engine
 from wakeful.engine.executor import Work
 from wakeful.engine.parts import Parts
 from wakeful.errors import StoreError
+from wakeful.ledger.claim import Fenced
 from wakeful.temporal.workflow import ACTIVITY, RunWorkflow, task_queue
 
 BEAT = timedelta(seconds=2)
@@ -24,9 +25,8 @@ async def work(engine: Engine, parts: Parts, client: Client, queue: str) -> None
 
     async def taken(run_id: str) -> Work | None:
         for _ in range(TAKING_TRIES):
-            with suppress(StoreError):
-                if (found := await engine.take_over(run_id)) or engine.is_registered:
-                    return found
+            with suppress(StoreError, Fenced):
+                return await engine.take_over(run_id)
             activity.heartbeat()
             await asyncio.sleep(1)
         return None

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from zoneinfo import ZoneInfo
 
 from wakeful.errors import InvalidInput, NotFound, WakefulError, quoted
+from wakeful.ledger.lookup import lock_job
 from wakeful.ledger.messages import payer_after
 from wakeful.model.actions import ISOLATED, Prompt
 from wakeful.model.context import RunContext
@@ -116,4 +117,4 @@ class Caller:
             raise WakefulError(
                 f"the task {quoted(task)} was not made in this conversation, so only the user can change it"
             )
-        return tx.jobs.lock([found[0].id])[found[0].id] if to_change else found[0]
+        return lock_job(tx, found[0]) if to_change else found[0]

@@ -13,3 +13,5 @@ def upgrade() -> None:
     op.create_index("runs_unusual", "runs", ["status", "seq"], sqlite_where=unusual, postgresql_where=unusual)
     ended = sa.column("finished_at").is_not(None)
     op.create_index("deliveries_ended", "deliveries", ["finished_at"], sqlite_where=ended, postgresql_where=ended)
+    heads = sa.column("next_try_at").is_not(None)
+    op.create_index("deliveries_heads_by_target", "deliveries", ["target"], sqlite_where=heads, postgresql_where=heads)
