@@ -4,6 +4,7 @@ import os
 import plistlib
 import shlex
 import shutil
+import socket
 import stat
 import subprocess
 import sys
@@ -117,6 +118,7 @@ def test_no_secret_is_recorded_and_the_user_is_told_what_the_service_will_lack(c
     [
         ["--store", ":memory:"],
         ["--store", "a\nExecStartPre=b"],
+        ["--store", "~nobody-at-all/jobs.db"],
         ["--http", "x"],
         ["--concurrency", "0"],
         ["--env", "NO"],
@@ -142,3 +144,42 @@ def test_an_install_that_fails_leaves_things_as_they_were(cli, tmp_path, monkeyp
     assert "--concurrency" not in file.read_text()
     (stand_ins / "systemctl").unlink()
     assert "systemctl is not on the PATH" in install(code=1).err
+
+
+def launch_agent(cli, *flags):
+    result = cli("service", "install", "--print", "--manager", "launchd", *flags)
+    return plistlib.loads(result.out.encode()), result
+
+
+def test_temporal_is_passed_on_with_its_settings_but_not_its_secrets(cli, tmp_path, monkeypatch):
+    secrets = ["TEMPORAL_API_KEY", "TEMPORAL_GRPC_META_AUTHORIZATION", "TEMPORAL_TLS_CLIENT_KEY_DATA"]
+    settings = {"TEMPORAL_NAMESPACE": "ops", "TEMPORAL_TLS_CLIENT_KEY_PATH": "my.key"}
+    for name, value in (settings | dict.fromkeys(secrets, "hush")).items():
+        monkeypatch.setenv(name, value)
+    agent, result = launch_agent(cli, "--temporal", "temporal.invalid:7233")
+    assert "--temporal=temporal.invalid:7233" in agent["ProgramArguments"]
+    recorded = settings | {"TEMPORAL_TLS_CLIENT_KEY_PATH": str(tmp_path / "my.key")}
+    assert agent["EnvironmentVariables"].items() >= recorded.items()
+    assert ("hush" in result.out + result.err, ", ".join(secrets) in result.err) == (False, True)
+    assert "TEMPORAL" not in launch_agent(cli)[1].out
+
+
+def test_nothing_is_installed_if_temporal_does_not_answer(cli, tmp_path):
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        result = cli("service", "install", "--temporal", f"127.0.0.1:{deaf.getsockname()[1]}", code=1)
+    assert "Temporal cannot be reached" in result.err
+    assert not (tmp_path / "orders").exists()
+
+
+def test_a_url_with_a_password_is_not_recorded_under_any_name(cli, monkeypatch):
+    monkeypatch.setenv("OLLAMA_BASE_URL", "https://me:hush@ollama.invalid")
+    monkeypatch.setenv("DATABASE_URL", "postgresql://db.invalid/app?sslpassword=hush")
+    _, result = launch_agent(cli)
+    assert ("hush" in result.out + result.err, "OLLAMA_BASE_URL" in result.err) == (False, True)
+    assert "looks like a secret" in cli("service", "install", "--print", "--env", "DATABASE_URL", code=2).err
+
+
+def test_a_relative_python_path_names_the_same_folders_in_the_service(cli, tmp_path, monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", ".:src:/opt/jobs")
+    assert launch_agent(cli)[0]["EnvironmentVariables"]["PYTHONPATH"] == f"{tmp_path}:{tmp_path}/src:/opt/jobs"
