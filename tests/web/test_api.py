@@ -236,3 +236,20 @@ def test_each_option_of_the_model_is_in_the_document_and_the_form(site, part):
     for name, field in options_of(part).items():
         assert described[name]["description"] == field.description
         assert f'name="{"" if part is Job else "prompt."}{name}"' in form
+
+
+def test_what_a_route_would_not_read_is_refused_and_nothing_is_done(api, scheduler):
+    api.post("/jobs", json=TEA)
+    for method, path, body, cause in [
+        ("POST", "/pause-all?owner=acme", None, 'no parameter "owner". It has none.'),
+        ("POST", "/pause-all", {"owner": "acme"}, "takes no body"),
+        ("POST", "/jobs/tea/run?dry_run=true", None, 'no parameter "dry_run". It has wait.'),
+        ("DELETE", "/jobs/tea?job=other", None, 'no parameter "job"'),
+        ("GET", "/usage?dayz=2", None, 'Did you mean "days"?'),
+        ("GET", "/runs?status=ok&status=failed", None, "status: is given more than once"),
+    ]:
+        response = api.request(method, path, json=body)
+        assert (response.status_code, cause in response.json()["error"]) == (400, True), response.text
+    assert (scheduler.get("tea").enabled, scheduler.runs("tea")) == (True, [])
+    assert api.post("/jobs/tea/run", content="a=webhook").status_code == 202
+    assert api.post("/pause-all", json={}).status_code == 200

@@ -2,7 +2,7 @@ import threading
 from functools import partial
 from importlib.metadata import version
 
-from fastapi import FastAPI
+from fastapi import Depends, FastAPI
 from starlette.staticfiles import StaticFiles
 
 from wakeful.scheduler import Scheduler
@@ -10,6 +10,7 @@ from wakeful.web import monitoring
 from wakeful.web.access import Access
 from wakeful.web.api import history, insight, jobs, sessions
 from wakeful.web.api.document import document
+from wakeful.web.api.exchange import refuse_the_unread
 from wakeful.web.guard import Guard
 from wakeful.web.pages import editing, job_pages, overview, run_pages, session_pages, signing_in
 from wakeful.web.refusals import REFUSED, refusal
@@ -35,7 +36,7 @@ def assemble(scheduler: Scheduler, access: Access) -> FastAPI:
         app.add_exception_handler(kind, refusal)
     app.add_middleware(Guard, access=access)
     for part in (jobs, history, sessions, insight):
-        app.include_router(part.router, prefix=API)
+        app.include_router(part.router, prefix=API, dependencies=[Depends(refuse_the_unread)])
     app.include_router(monitoring.router)
     for part in (signing_in, overview, editing, job_pages, run_pages, session_pages):
         app.include_router(part.router, include_in_schema=False)

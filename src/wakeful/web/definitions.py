@@ -114,6 +114,11 @@ def next_times(schedule: Any, options: Mapping[str, Any], now: datetime, count: 
     return job, [moment for moment in times if not job.until or moment <= job.until]
 
 
+def what_it_has(unknown: str, names: Sequence[str]) -> str:
+    """A sentence to follow the refusal of a name."""
+    return did_you_mean(unknown, names) or f" It has {', '.join(names) or 'none'}."
+
+
 def _read_action(data: Any, old: Mapping[str, Any] | None = None) -> Action:
     kind, given = _of_a_kind("action", data, ACTIONS, old and old["kind"])
     if old and old["kind"] == kind:
@@ -132,8 +137,7 @@ def _of_a_kind(part: str, data: Any, kinds: Mapping[str, object], default: Any) 
 def _check_names(part: str, given: Mapping[str, Any], fields: Sequence[Option]) -> None:
     names = [field.name for field in fields]
     for name in sorted(given.keys() - set(names)):
-        hint = did_you_mean(name, names) or f" It has {', '.join(names)}."
-        raise InvalidInput(f"{part}: this kind has no field {quoted(name)}.{hint}")
+        raise InvalidInput(f"{part}: this kind has no field {quoted(name)}.{what_it_has(name, names)}")
     if given.get(names[0]) is None:
         raise InvalidInput(f"{part}.{names[0]}: is missing")
 

@@ -47,8 +47,6 @@ def refusal(request: Request, error: Exception) -> Response:
 def _in_words(error: RequestValidationError) -> str:
     fault = error.errors()[0]
     name = str(fault["loc"][-1])
-    if fault["type"] == "extra_forbidden":
-        return f"there is no parameter {quoted(name)}: leave it out"
     if fault["type"] == "missing":
         return f"{name}: is missing"
     return f"{name}: {fault['msg'].replace('Input should', 'must')}, but it is {quoted(fault['input'])}"

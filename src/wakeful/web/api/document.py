@@ -89,6 +89,7 @@ def _schemas() -> dict[str, Schema]:
         "Next": _object({"schedule": parts["schedule"]} | {n: options[n] for n in CALENDAR_OPTIONS}, ["schedule"]),
         "Redelivery": _object({"to": _or_null(_TEXT) | {"description": "Send it to this target instead."}}),
         "ChannelTest": _object({"target": _TEXT}, ["target"]),
+        "Ignored": {"description": "Anything, since an outside system's webhook may not be able to leave it out."},
         "Health": _object({"ok": _FLAG, "failing": _list(_TEXT)}, ["ok", "failing"]),
         "Error": _object({"error": _TEXT | {"description": "The cause and the mend."}}, ["error"]),
         "Time": _TIME,

@@ -6,12 +6,14 @@ from collections.abc import Callable, Iterable
 from typing import Annotated, Any, Protocol, TypeVar
 
 from fastapi import Depends, Query, Request
-from pydantic import BaseModel, ConfigDict, Field
+from fastapi.dependencies.utils import get_flat_params
+from pydantic import BaseModel, Field
 from starlette.concurrency import run_in_threadpool
 from starlette.responses import JSONResponse, Response
 
-from wakeful.errors import InvalidInput, did_you_mean, quoted
+from wakeful.errors import InvalidInput, quoted
 from wakeful.store.views import Page
+from wakeful.web.definitions import what_it_has
 from wakeful.web.rendering import address_of
 from wakeful.web.visits import base_of
 
@@ -26,12 +28,7 @@ class Record(Protocol):
     def to_json(self) -> dict[str, Any]: ...
 
 
-class Parameters(BaseModel):
-    # A misspelt filter must not pass for no filter.
-    model_config = ConfigDict(extra="forbid")
-
-
-class Paging(Parameters):
+class Paging(BaseModel):
     limit: int = Field(20, ge=1, le=LONGEST_PAGE)
     cursor: int | None = Field(None, ge=0, lt=2**53, description="From the `Link` header of the page before.")
 
@@ -51,9 +48,22 @@ Body = Annotated[dict[str, Any], Depends(_body)]
 
 def only(body: dict[str, Any], *names: str) -> dict[str, Any]:
     for name in sorted(body.keys() - set(names)):
-        hint = did_you_mean(name, names) or f" It has {', '.join(names)}."
-        raise InvalidInput(f"the body has no field {quoted(name)}.{hint}")
+        raise InvalidInput(f"the body has no field {quoted(name)}.{what_it_has(name, names)}")
     return body
+
+
+async def refuse_the_unread(request: Request) -> None:
+    """A filter that went unread would pass for none, and `/pause-all?owner=acme` would pause everybody's jobs."""
+    route, query = request.scope["route"], request.query_params
+    elsewhere = {field.alias for field in (*route.dependant.path_params, *route.dependant.header_params)}
+    names = [field.alias for field in get_flat_params(route.dependant) if field.alias not in elsewhere]
+    for name in query:
+        if name not in names:
+            raise InvalidInput(f"this address has no parameter {quoted(name)}.{what_it_has(name, names)}")
+        if len(query.getlist(name)) > 1:
+            raise InvalidInput(f"{name}: is given more than once: give one value")
+    if "requestBody" not in (route.openapi_extra or {}) and await _body(request):
+        raise InvalidInput(f"this address takes no body: leave it out. Its parameters: {', '.join(names) or 'none'}.")
 
 
 def one(record: Record, status: int = 200) -> Response:

@@ -33,7 +33,13 @@ class DeliveryFilter(Paging):
     status: DeliveryStatus | None = None
 
 
-@router.post("/jobs/{job}/run", tags=["runs"], status_code=202, responses=answers("Run", 202))
+@router.post(
+    "/jobs/{job}/run",
+    tags=["runs"],
+    status_code=202,
+    responses=answers("Run", 202),
+    openapi_extra=takes("Ignored", required=False),
+)
 async def run_job(
     request: Request,
     scheduler: Served,

@@ -1,7 +1,7 @@
 from typing import Annotated, Literal
 
 from fastapi import APIRouter, Query, Request
-from pydantic import Field
+from pydantic import BaseModel, Field
 from starlette.responses import JSONResponse, Response
 
 from wakeful.errors import InvalidInput, quoted
@@ -13,14 +13,14 @@ from wakeful.scheduler import Scheduler
 from wakeful.schedules.moments import FIRST, iso, parse_moment
 from wakeful.schedules.zones import find_zone
 from wakeful.web.api.document import answers, takes
-from wakeful.web.api.exchange import LONGEST_PAGE, Body, Parameters, many, one, only, paged
+from wakeful.web.api.exchange import LONGEST_PAGE, Body, many, one, only, paged
 from wakeful.web.definitions import next_times, read_changes, read_job, read_schedule
 from wakeful.web.visits import API, Key, Served, base_of, now_of
 
 router = APIRouter(tags=["jobs"])
 
 
-class JobFilter(Parameters):
+class JobFilter(BaseModel):
     all: bool = Field(False, description="Include jobs that have ended.")
     state: Literal["active", "paused", "ended"] | None = None
     owner: str | None = None
