@@ -138,3 +138,11 @@ def test_no_page_is_wider_than_a_phone(site, visit):
     for path in ("/", "/timeline", "/jobs", f"/jobs/{job.id}", f"/jobs/{job.id}/edit", "/runs", f"/runs/{run.id}"):
         page.goto(path)
         assert page.locator("html").evaluate("page => page.scrollWidth") <= 340, path
+
+
+def test_a_cron_expression_is_not_split_over_two_lines(site, visit):
+    site.scheduler.add(Job("plan", Cron("0 9 * * 1-5", tz="Europe/Berlin"), Reminder("r")))
+    page = visit(site, "/jobs/plan")
+    for width in range(340, 440, 20):
+        page.set_viewport_size({"width": width, "height": 700})
+        assert page.locator(".heading code").evaluate("code => code.getClientRects().length") == 1

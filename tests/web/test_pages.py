@@ -1,5 +1,6 @@
 import re
 from datetime import timedelta
+from html import unescape
 from zoneinfo import ZoneInfo
 
 import pytest
@@ -149,3 +150,23 @@ def test_no_page_sorts_or_scans_all_runs(sandbox, host):
             steps = [row[3] for row in connection.exec_driver_sql(f"EXPLAIN QUERY PLAN {sql}", values)]
             # The newest rows, with no condition, are simply the last.
             assert "SCAN runs" not in steps or ("WHERE" not in sql and len(steps) == 1), sql
+
+
+def test_a_calls_arguments_are_shown_as_the_json_that_they_are_typed_in(site):
+    site.scheduler.add(Job("call", Every("1h"), Call("json:dumps", args=[None, "é"], kwargs={"indent": True})))
+    page = unescape(site.person().get("/jobs/call").text)
+    assert ('[null, "é"]' in page, '{"indent": true}' in page) == (True, True)
+
+
+def test_why_names_its_zone_where_that_is_not_the_readers(site):
+    site.scheduler.add(Job("plan", Cron("0 9 * * *", tz="Europe/Berlin"), Reminder("r")))
+    person, note = site.person(), "These times are in Europe/Berlin"
+    assert note in person.get("/jobs/plan").text
+    person.cookies.set("wakeful-zone", "Europe/Berlin")
+    assert note not in person.get("/jobs/plan").text
+
+
+def test_a_refused_option_of_the_action_is_not_left_folded_away(site):
+    form = blank_form("UTC") | {"name": "n", "cron.expr": "@daily", "prompt.text": "Hi", "prompt.agent": "x" * 999}
+    page = site.person().submit("/new", form).text
+    assert re.search(r'<details class="card" open>.*id="prompt.agent"[^>]*aria-invalid', page, re.DOTALL)

@@ -1,7 +1,9 @@
 """Fills templates. All that goes into one is escaped, and nothing here or in them turns that off."""
 
+import json
 from base64 import b64encode
 from datetime import datetime, timedelta
+from functools import partial
 from hashlib import sha256
 from pathlib import Path
 from typing import Any
@@ -103,6 +105,7 @@ _TEMPLATES.globals |= {
 _TEMPLATES.filters |= {
     "dollars": dollars,
     "iso": iso,
+    "json": partial(json.dumps, ensure_ascii=False),
     "lasting": length_in_words,
     "number": "{:,}".format,
     "percent": "{:.2%}".format,
