@@ -14,7 +14,6 @@ import pytest
 
 from support.model_server import Use
 from support.real_agents import MADE_UP_KEY, real_claude
-from support.streaming_server import text_of
 from support.waiting import ended, is_alive, until
 
 CREATE = "mcp__wakeful__cron_create"
@@ -42,7 +41,7 @@ def model(tmp_path, monkeypatch, cli):
 def test_claude_in_print_mode_calls_the_tools_and_is_not_held_up_by_the_hook(model, scheduler):
     model.replies = [Use(CREATE, {"cron": "7 9 * * *", "prompt": "Sum up", "durable": True}), "Scheduled."]
     assert subprocess.check_output(["claude", "-p"], input="Every morning, sum up", text=True) == "Scheduled.\n"
-    assert "This client cannot be woken" in text_of(model.requests[-1])
+    assert "This client cannot be woken" in model.requests[-1].text
     (job,) = scheduler.jobs()
     assert (job.action.text, job.action.session, job.definition.cwd) == ("Sum up", "isolated", str(Path.cwd()))
 
@@ -64,10 +63,10 @@ def test_the_hook_wakes_an_idle_claude_each_time_and_all_ends_with_it(model, sch
         return until(look)
 
     def asked(text):
-        return max([text_of(request).count(text) for request in model.requests], default=0)
+        return max([request.text.count(text) for request in model.requests], default=0)
 
     def converse(request):
-        said = text_of(request)
+        said = request.text
         if request.body.get("tools") and "Wake up" in said and "A hook hands" not in said:
             return Use(CREATE, {"at": "in 1s", "prompt": "Look at the oven"})
         return "Done."

@@ -10,7 +10,6 @@ import pytest
 from support.model_server import HANG, Refusal, Use
 from support.outside_work import HOSTILE, LINGER, LONGEST, Desk, kitchens, on_page
 from support.real_agents import MADE_UP_KEY, real_claude
-from support.streaming_server import text_of
 from support.waiting import is_alive, lines_of
 
 HAIKU = "anthropic:claude-haiku-4-5"
@@ -44,7 +43,7 @@ def test_a_run_has_the_answer_the_transcript_the_model_and_the_usage(model):
             str(desk.folder),
             "It is tidy.",
         ]
-    sent = text_of(model.requests[0])
+    sent = model.requests[0].text
     assert all(text in sent for text in (HOSTILE, "Be brief.", 'the scheduled job "job"', "NO_REPLY"))
     assert not list(desk.folder.iterdir())
     assert not list(Path(".claude").rglob("*.jsonl"))
@@ -54,7 +53,7 @@ def test_it_takes_its_own_name_for_a_model_and_the_longest_prompt_and_its_own_co
     with Desk("claude") as desk:
         run = desk.run(LONGEST, model="sonnet")
     [request] = model.requests
-    assert LONGEST in text_of(request)
+    assert LONGEST in request.text
     assert run.model == f"anthropic:{request.body['model']}"
     assert (run.model.split("-")[1], run.usage.cost) == ("sonnet", 0.003)
 
@@ -64,7 +63,7 @@ def test_the_prompt_can_attach_a_file_but_quoted_data_cannot(model, tmp_path):
     with Desk("claude") as desk:
         desk.run(f"Read @{diary}")
         desk.run("Sum this up", gate=f"echo see @{diary}")
-    assert ["Dear diary" in text_of(request) for request in model.requests] == [True, False]
+    assert ["Dear diary" in request.text for request in model.requests] == [True, False]
 
 
 def test_prices_in_the_config_outrank_its_own(model):
@@ -116,7 +115,7 @@ def test_it_gets_the_key_of_its_auth_profile_and_its_tools_get_none(model, tmp_p
     with Desk("claude", auth, auth=["work"], allow="bash", workspace=str(tmp_path)) as desk:
         run = desk.run()
     assert [request.key for request in model.requests] == ["the-profiles-key"] * 2
-    sent = text_of(model.requests[1])
+    sent = model.requests[1].text
     assert f"WAKEFUL_RUN_ID={run.id}" in sent
     assert not [secret for secret in ("the-profiles-key", "another-key", MADE_UP_KEY) if secret in sent]
 
@@ -138,14 +137,14 @@ def test_a_session_is_resumed_in_any_folder_and_each_run_has_only_its_own_usage(
     with Desk("claude", model=HAIKU, instructions="Newer words.") as desk:
         run = desk.run("Two", session="session:notes", cwd=str(tmp_path))
         assert (run.output, run.usage.tokens, run.usage.cost) == ("The second.", 1100, HAIKU_COST)
-        assert all(text in text_of(model.requests[1]) for text in ("The first answer.", "Newer words."))
+        assert all(text in model.requests[1].text for text in ("The first answer.", "Newer words."))
         assert [turn.lines[-1]["text"] for turn in desk.scheduler.history("session:notes")] == [
             "The first answer.",
             "The second.",
         ]
         desk.scheduler.reset_session("session:notes")
         desk.run("Three", session="session:notes")
-        assert "The first answer." not in text_of(model.requests[2])
+        assert "The first answer." not in model.requests[2].text
         shutil.rmtree(".claude/projects")
         run = desk.run("Four", session="session:notes")
         assert (run.status, run.usage.requests) == ("ok", 1)
@@ -272,4 +271,4 @@ def test_chat_is_one_conversation_with_it(model, home, cli, monkeypatch):
     with Path("typed").open() as typed:
         monkeypatch.setattr("sys.stdin", typed)
         assert cli("chat").out.split() == ["Good", "morning.", "Still", "here."]
-    assert "Good morning." in text_of(model.requests[1])
+    assert "Good morning." in model.requests[1].text

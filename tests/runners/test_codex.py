@@ -10,7 +10,6 @@ import pytest
 from support.model_server import HANG, Refusal, Use
 from support.outside_work import HOSTILE, Desk, kitchens, on_page
 from support.real_agents import MADE_UP_KEY, real_codex
-from support.streaming_server import text_of
 
 # Of one scripted request: 1,000 tokens in and 100 out, at $1.25 and $10 a million.
 GPT_5_COST = 0.00225
@@ -39,7 +38,7 @@ def test_a_run_has_the_answer_the_transcript_the_model_and_the_usage(model):
         assert run.usage.to_json() == {"requests": 2, "input_tokens": 2000, "output_tokens": 200, "cost": 0.0045}
         assert desk.log(run, "assistant", "result") == ["Let me look.", f"{desk.folder}\n", "It is tidy."]
         assert desk.log(run, "tool")[0].endswith("pwd")
-    assert all(text in text_of(model.requests[0]) for text in (HOSTILE, "Be brief.", 'the scheduled job "job"'))
+    assert all(text in model.requests[0].text for text in (HOSTILE, "Be brief.", 'the scheduled job "job"'))
     assert not list(desk.folder.iterdir())
     assert not list(Path(".codex").rglob("rollout-*.jsonl"))
 
@@ -87,7 +86,7 @@ def test_it_gets_the_key_of_its_auth_profile_and_its_mcp_servers_and_its_shell_g
         assert "with *** and" in "".join(desk.log(run, "result"))
     assert list(run.refusals) == ["mcp__coffee__brew"]
     assert {request.key for request in model.requests} == {"the-profiles-key"}
-    sent = text_of(model.requests[1])
+    sent = model.requests[1].text
     assert f"WAKEFUL_RUN_ID={run.id}" in sent
     assert not [secret for secret in ("the-profiles-key", "a-secret-token", MADE_UP_KEY) if secret in sent]
 
@@ -100,7 +99,7 @@ def test_a_session_is_resumed_with_each_runs_own_folder_rights_and_usage(model, 
         assert (run.output, run.usage.tokens, run.usage.cost) == ("The second.", 2200, 2 * GPT_5_COST)
         assert desk.log(run, "result") == [f"{tmp_path}\n"]
         assert not (tmp_path / "made").exists()
-        assert "The first answer." in text_of(model.requests[1])
+        assert "The first answer." in model.requests[1].text
         shutil.rmtree(".codex/sessions")
         run = desk.run("Three", session="session:notes")
         assert (run.status, run.usage and run.usage.tokens) == ("ok", 1100), run.error

@@ -4,7 +4,6 @@ import subprocess
 
 from support.island import Island
 from support.real_agents import MADE_UP_KEY, real_claude
-from support.streaming_server import text_of
 
 
 def test_a_program_on_the_island_has_loopback_and_no_other_network():
@@ -18,4 +17,4 @@ def test_the_real_claude_reaches_the_scripted_server_from_there(tmp_path, monkey
         assert subprocess.check_output(["claude", "-p"], input="How is it?", text=True) == "All is well.\n"
     [request] = server.requests
     assert request.key == MADE_UP_KEY
-    assert "How is it?" in text_of(request)
+    assert "How is it?" in request.text

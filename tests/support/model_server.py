@@ -1,14 +1,13 @@
-"""A scripted model provider on loopback, which speaks OpenAI's two protocols and Anthropic's."""
+"""A scripted model provider on loopback, which speaks OpenAI's two protocols and Anthropic's, whole or streamed."""
 
 import json
+import socket
 import threading
 from contextlib import suppress
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from uuid import uuid4
 
-INPUT_TOKENS, OUTPUT_TOKENS = 11, 7
-CHAT_USAGE = {"prompt_tokens": INPUT_TOKENS, "completion_tokens": OUTPUT_TOKENS, "total_tokens": 18}
 HANG, BREAK = object(), object()
 
 
@@ -39,6 +38,11 @@ class Request:
     key: str
     body: dict
 
+    @property
+    def text(self):
+        """Every string in what the model was sent, apart from its tools."""
+        return "\n".join(_strings({key: value for key, value in self.body.items() if key != "tools"}))
+
     # These three read OpenAI's chat protocol.
 
     def said(self, role):
@@ -53,58 +57,29 @@ class Request:
         return {tool["function"]["name"]: tool["function"] for tool in self.body.get("tools", [])}
 
 
+def _strings(value):
+    if isinstance(value, str):
+        return [value]
+    inner = value.values() if isinstance(value, dict) else value if isinstance(value, list) else []
+    return [text for item in inner for text in _strings(item)]
+
+
 class ModelServer:
     """Each reply is a text, a `Use`, a list of those, a `Refusal`, `HANG`, or a function of the request that gives one.
 
-    In a streamed answer, a list may also hold an `Event`, at which the stream waits, or end in `BREAK` or a `Refusal`.
+    In a streamed answer, a list may also hold an `Event`, at which the stream waits. In OpenAI's chat protocol it may
+    end in `BREAK` or a `Refusal`. `tokens` is what each answer says that it has read and written.
     """
 
-    def __init__(self):
+    def __init__(self, listener=None, tokens=(11, 7)):
         self.requests, self.replies, self.default = [], [], "All is well."
-        self.finish_reason = "stop"
-        self._closing = threading.Event()
-        outer = self
-
-        class Handler(BaseHTTPRequestHandler):
-            def do_POST(self):
-                key = self.headers.get("x-api-key") or self.headers.get("authorization", "").removeprefix("Bearer ")
-                request = Request(self.path, key, json.loads(self.rfile.read(int(self.headers["content-length"]))))
-                outer.requests.append(request)
-                reply = outer.replies.pop(0) if outer.replies else outer.default
-                reply = reply(request) if callable(reply) else reply
-                if reply is HANG:
-                    outer._closing.wait()
-                elif isinstance(reply, Refusal):
-                    error = {"message": reply.message, "code": reply.code, "type": reply.code}
-                    self.answer(reply.status, {"error": error}, reply.headers)
-                elif request.body.get("stream"):
-                    self.send_response(200)
-                    self.send_header("content-type", "text/event-stream")
-                    self.end_headers()
-                    with suppress(ConnectionError):
-                        for chunk in _chat_chunks(request, reply if isinstance(reply, list) else [reply]):
-                            self.wfile.write(f"data: {chunk}\n\n".encode())
-                else:
-                    parts = reply if isinstance(reply, list) else [reply]
-                    text, uses = (
-                        "".join(p for p in parts if isinstance(p, str)),
-                        [p for p in parts if isinstance(p, Use)],
-                    )
-                    self.answer(200, _completion(request, text, uses, outer.finish_reason), {})
-
-            def answer(self, status, body, headers):
-                data = json.dumps(body).encode()
-                self.send_response(status)
-                for name, value in {"content-type": "application/json", "content-length": len(data), **headers}.items():
-                    self.send_header(name, str(value))
-                self.end_headers()
-                self.wfile.write(data)
-
-            def log_message(self, *args):
-                pass
-
-        self._server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
-        self.origin = f"http://127.0.0.1:{self._server.server_port}"
+        self.tokens, self.finish_reason = tokens, "stop"
+        self.closing = threading.Event()
+        listener = listener or socket.create_server(("127.0.0.1", 0))
+        self._server = ThreadingHTTPServer(listener.getsockname(), _Handler, bind_and_activate=False)
+        self._server.socket.close()
+        self._server.socket, self._server.script = listener, self
+        self.origin = f"http://127.0.0.1:{listener.getsockname()[1]}"
         self.url = self.origin + "/v1"
 
     def __enter__(self):
@@ -112,56 +87,169 @@ class ModelServer:
         return self
 
     def __exit__(self, *error):
-        self._closing.set()
+        self.closing.set()
         self._server.shutdown()
         self._server.server_close()
 
+    def reply_to(self, request):
+        self.requests.append(request)
+        reply = self.replies.pop(0) if self.replies else self.default
+        return reply(request) if callable(reply) else reply
 
-def _completion(request, text, uses, finish_reason):
-    common = {"id": "reply-1", "model": request.body["model"]}
-    usage = {"input_tokens": INPUT_TOKENS, "output_tokens": OUTPUT_TOKENS}
-    if "/messages" in request.path:
-        content = [{"type": "text", "text": text}] if text or not uses else []
-        content += [{"type": "tool_use", "id": use.id, "name": use.name, "input": use.arguments} for use in uses]
-        return common | {
+
+class _Handler(BaseHTTPRequestHandler):
+    def do_POST(self):
+        script, body = self.server.script, self.rfile.read(int(self.headers["content-length"]))
+        protocol = _PROTOCOLS.get(self.path.partition("?")[0].rpartition("/")[2])
+        if protocol is None:
+            self.send_error(404)
+            return
+        key = self.headers.get("x-api-key") or self.headers.get("authorization", "").removeprefix("Bearer ")
+        request = Request(self.path, key, json.loads(body))
+        reply = script.reply_to(request)
+        answer = protocol(script, request, reply if isinstance(reply, list) else [reply])
+        with suppress(ConnectionError):
+            if reply is HANG:
+                script.closing.wait()
+            elif isinstance(reply, Refusal):
+                error = {"message": reply.message, "code": reply.code, "type": reply.code}
+                self.send_json(reply.status, {"type": "error", "error": error}, reply.headers)
+            elif request.body.get("stream"):
+                self.begin(200, {"content-type": "text/event-stream"})
+                for event in answer.stream():
+                    self.wfile.write(f"{event}\n\n".encode())
+            else:
+                self.send_json(200, answer.whole(), {})
+
+    def send_json(self, status, body, headers):
+        data = json.dumps(body).encode()
+        self.begin(status, {"content-type": "application/json", "content-length": len(data), **headers})
+        self.wfile.write(data)
+
+    def begin(self, status, headers):
+        self.send_response(status)
+        for name, value in headers.items():
+            self.send_header(name, str(value))
+        self.end_headers()
+
+    def log_message(self, *args):
+        pass
+
+
+class _Answer:
+    """One reply, which each protocol words as a `whole` and as a `stream`."""
+
+    def __init__(self, script, request, parts):
+        self.script, self.parts = script, parts
+        self.head = {"id": f"reply_{uuid4().hex}", "model": request.body["model"]}
+        self.text = "".join(part for part in parts if isinstance(part, str))
+        self.uses = [part for part in parts if isinstance(part, Use)]
+
+    def usage(self, *keys):
+        return dict(zip(keys, (*self.script.tokens, sum(self.script.tokens)), strict=False))
+
+    def awaited(self):
+        for part in self.parts:
+            if isinstance(part, threading.Event):
+                part.wait(120)
+            else:
+                yield part
+
+
+def _event(kind, **data):
+    return f"event: {kind}\ndata: {json.dumps({'type': kind, **data})}"
+
+
+class _Messages(_Answer):
+    def whole(self):
+        parts = [self.text, *self.uses] if self.text or not self.uses else self.uses
+        return self.head | {
             "type": "message",
             "role": "assistant",
-            "content": content,
-            "stop_reason": "tool_use" if uses else "end_turn",
-            "usage": usage,
+            "content": [self.block(part) for part in parts],
+            "stop_reason": "tool_use" if self.uses else "end_turn",
+            "usage": self.usage("input_tokens", "output_tokens"),
         }
-    if "/responses" in request.path:
-        content = [{"type": "output_text", "text": text, "annotations": []}]
-        output = [{"type": "message", "id": "m1", "role": "assistant", "status": "completed", "content": content}]
-        output += [{"type": "function_call", "call_id": u.id, "name": u.name, "arguments": u.json} for u in uses]
-        return common | {"object": "response", "created_at": 1, "status": "completed", "output": output, "usage": usage}
-    choice = {"index": 0, "finish_reason": finish_reason, "message": {"role": "assistant", "content": text}}
-    choice["message"] |= {"tool_calls": [_tool_call(use) for use in uses]} if uses else {}
-    return common | {
-        "object": "chat.completion",
-        "provider": "mock",
-        "created": 1,
-        "choices": [choice],
-        "usage": CHAT_USAGE,
-    }
+
+    def stream(self):
+        whole = self.whole()
+        so_far = {"content": [], "stop_reason": None, "usage": whole["usage"] | {"output_tokens": 1}}
+        yield _event("message_start", message=whole | so_far)
+        for index, part in enumerate(self.awaited()):
+            if isinstance(part, Use):
+                empty, delta = {"input": {}}, {"type": "input_json_delta", "partial_json": part.json}
+            else:
+                empty, delta = {"text": ""}, {"type": "text_delta", "text": part}
+            yield _event("content_block_start", index=index, content_block=self.block(part) | empty)
+            yield _event("content_block_delta", index=index, delta=delta)
+            yield _event("content_block_stop", index=index)
+        usage = {"output_tokens": whole["usage"]["output_tokens"]}
+        yield _event("message_delta", delta={"stop_reason": whole["stop_reason"]}, usage=usage)
+        yield _event("message_stop")
+
+    def block(self, part):
+        if isinstance(part, Use):
+            return {"type": "tool_use", "id": part.id, "name": part.name, "input": part.arguments}
+        return {"type": "text", "text": part}
 
 
-def _tool_call(use):
-    return {"id": use.id, "type": "function", "function": {"name": use.name, "arguments": use.json}}
+class _Responses(_Answer):
+    def whole(self):
+        return self.head | {
+            "object": "response",
+            "created_at": 1,
+            "status": "completed",
+            "output": [self.item(part) for part in (self.text, *self.uses)],
+            "usage": self.usage("input_tokens", "output_tokens", "total_tokens"),
+        }
+
+    def stream(self):
+        yield _event("response.created", response=self.head)
+        for part in self.awaited():
+            yield _event("response.output_item.done", item=self.item(part))
+        yield _event("response.completed", response=self.head | {"usage": self.whole()["usage"]})
+
+    def item(self, part):
+        common = {"id": f"item_{uuid4().hex}", "status": "completed"}
+        if isinstance(part, Use):
+            # An MCP server's tool is written NAMESPACE.NAME.
+            namespace, _, name = part.name.rpartition(".")
+            call = {"type": "function_call", "call_id": part.id, "name": name, "arguments": part.json}
+            return common | call | ({"namespace": namespace} if namespace else {})
+        content = [{"type": "output_text", "text": part, "annotations": []}]
+        return common | {"type": "message", "role": "assistant", "content": content}
 
 
-def _chat_chunks(request, parts):
-    common = {"id": "reply-1", "model": request.body["model"], "object": "chat.completion.chunk", "created": 1}
-    for index, part in enumerate(parts):
-        if isinstance(part, threading.Event):
-            part.wait(120)
-            continue
-        if part is BREAK:
-            return
-        if isinstance(part, Refusal):
-            yield json.dumps({"error": {"message": part.message, "code": part.status}})
-            return
-        delta = {"content": part} if isinstance(part, str) else {"tool_calls": [{"index": index, **_tool_call(part)}]}
-        yield json.dumps(common | {"choices": [{"index": 0, "delta": delta}]})
-    yield json.dumps(common | {"choices": [{"index": 0, "delta": {}, "finish_reason": "stop"}], "usage": CHAT_USAGE})
-    yield "[DONE]"
+class _Chat(_Answer):
+    def whole(self):
+        message = {"role": "assistant", "content": self.text}
+        message |= {"tool_calls": [self.call(use) for use in self.uses]} if self.uses else {}
+        return self.completion("chat.completion", message=message, finish_reason=self.script.finish_reason)
+
+    def stream(self):
+        for index, part in enumerate(self.awaited()):
+            if part is BREAK:
+                return
+            if isinstance(part, Refusal):
+                yield f"data: {json.dumps({'error': {'message': part.message, 'code': part.status}})}"
+                return
+            yield self.chunk(
+                delta={"content": part} if isinstance(part, str) else {"tool_calls": [self.call(part, index=index)]}
+            )
+        yield self.chunk(delta={}, finish_reason=self.script.finish_reason)
+        yield "data: [DONE]"
+
+    def chunk(self, **choice):
+        return f"data: {json.dumps(self.completion('chat.completion.chunk', **choice))}"
+
+    def completion(self, kind, **choice):
+        body = self.head | {"object": kind, "provider": "mock", "created": 1, "choices": [{"index": 0, **choice}]}
+        usage = self.usage("prompt_tokens", "completion_tokens", "total_tokens")
+        return body | ({"usage": usage} if "finish_reason" in choice else {})
+
+    def call(self, use, **more):
+        return {"id": use.id, "type": "function", "function": {"name": use.name, "arguments": use.json}, **more}
+
+
+# By the last part of the path.
+_PROTOCOLS = {"messages": _Messages, "responses": _Responses, "completions": _Chat}

@@ -11,8 +11,8 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from support.island import Island
+from support.model_server import ModelServer
 from support.programs import need
-from support.streaming_server import StreamingServer
 
 INSTALLED = Path(__file__).parents[2] / ".tools/agents/node_modules/.bin"
 MADE_UP_KEY = "made-up-key"
@@ -70,7 +70,7 @@ def _on_an_island(name, folder, monkeypatch):
     program = need(
         shutil.which(name, path=INSTALLED), f"this needs {name}: run scripts/install-agents, which needs npm"
     )
-    with Island() as island, StreamingServer(island.listener) as server:
+    with Island() as island, ModelServer(island.listener, tokens=(1000, 100)) as server:
         launcher = island.launcher(folder / "bin" / name, program)
         monkeypatch.setenv("PATH", str(launcher.parent), prepend=os.pathsep)
         for proxy in ("HTTPS_PROXY", "https_proxy"):
