@@ -140,6 +140,15 @@ def test_catching_up_queues_each_missed_task_once(project):
     assert [task["id"] for task in project.read()] == ["a"]
 
 
+def test_catching_up_does_not_swallow_an_occurrence_whose_delay_has_not_run_out(project):
+    project.write([project.entry("a", "0 * * * *", age=3 * HOUR, jitter_offset=3)])
+    scheduler = project.started(catch_up=True)
+    assert ids(scheduler.drain_notifications()) == ["a"]
+    assert project.notes_at(scheduler, "00:02:59") == []
+    assert ids(project.notes_at(scheduler, "00:03")) == ["a"]
+    assert project.notes_at(scheduler, "00:59") == []
+
+
 def test_a_missed_one_shot_waits_for_its_next_match_but_not_for_next_years(project):
     project.write(
         [

@@ -104,6 +104,20 @@ def test_wait_ends_with_a_note_a_timeout_or_a_stop(project):
     assert len(project.notes_at(scheduler, "00:02")) == 1
 
 
+def test_a_task_that_fires_late_after_a_sleep_keeps_the_occurrence_that_is_being_delayed(project):
+    scheduler = project.started()
+    scheduler.create("0 * * * *", "tick")
+    assert len(project.notes_at(scheduler, "03:00:30")) == 1
+    assert len(project.notes_at(scheduler, "03:04")) == 1
+
+
+def test_a_wait_may_be_endless(project):
+    scheduler = project.started()
+    scheduler.create("* * * * *", "tick")
+    project.clock._set("2029-06-01T00:01")
+    assert scheduler.wait(float("inf"))
+
+
 @pytest.mark.parametrize(
     ("language", "kinds"), [("en", ["recurring/session", "one-shot/durable"]), ("zh", ["重复/会话", "单次/持久"])]
 )

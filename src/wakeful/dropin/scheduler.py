@@ -108,8 +108,9 @@ class CronScheduler:
 
     def wait(self, timeout: float | None = None) -> bool:
         """Blocks until there is a note to drain. False if `timeout` seconds pass, or it is stopped, first."""
+        seconds = timeout and min(timeout, threading.TIMEOUT_MAX)
         with self._noted:
-            self._noted.wait_for(lambda: self._notes or self._stopped.is_set(), timeout)
+            self._noted.wait_for(lambda: self._notes or self._stopped.is_set(), seconds)
             return bool(self._notes)
 
     def detect_missed_tasks(self, look_back: timedelta | str = "24h") -> builtins.list[dict[str, Any]]:
@@ -208,7 +209,7 @@ class CronScheduler:
             if task := self._in_memory.get(id):
                 note = self._note_for(task, occurrence)
                 if note and occurrence and task.recurring:
-                    self._in_memory[id] = replace(task, last_fired=now)
+                    self._in_memory[id] = replace(task, last_fired=task.settled_by(now))
                 elif note:
                     del self._in_memory[id]
             elif self._holds_lock():
@@ -216,7 +217,8 @@ class CronScheduler:
                     with self._file.editing() as contents:
                         task = contents.tasks.get(id)
                         if task and (note := self._note_for(task, occurrence)):
-                            contents.mark_fired(id, now) if occurrence and task.recurring else contents.remove(id)
+                            goes_on = occurrence and task.recurring
+                            contents.mark_fired(id, task.settled_by(now)) if goes_on else contents.remove(id)
                 except StoreError as error:
                     note = None
                     self._warn(str(error))

@@ -51,6 +51,11 @@ class Task:
         floors = [self.created_at, self.last_fired, since and since - self.delay]
         return Timeline(self.cron, max(filter(None, floors)), self.delay, self.until)
 
+    def settled_by(self, now: datetime) -> datetime:
+        """The `last_fired` for a note that is queued now. It leaves out an occurrence whose delay has not run out."""
+        coming = self.cron.next_after(now - self.delay)
+        return now - self.delay if coming and coming <= now else now
+
     def missed(self, since: datetime, through: datetime) -> dict[str, Any] | None:
         timeline = self.unfired(since)
         count = timeline.count_through(through) if self.recurring else min(1, timeline.count_through(through))
