@@ -213,5 +213,12 @@ def test_a_dash_reads_a_pipe_and_otherwise_asks_cron(cli, tmp_path, monkeypatch)
     (tmp_path / "crontab").chmod(0o700)
     monkeypatch.setenv("PATH", str(tmp_path))
     with Path(os.devnull).open() as nothing:
-        monkeypatch.setattr("sys.stdin", nothing)
-        assert cli("import", "-", "--json").json["jobs"][0]["name"] == "listed"
+        for stdin in (None, nothing):
+            monkeypatch.setattr("sys.stdin", stdin)
+            assert cli("import", "-", "--json").json["jobs"][0]["name"] == "listed"
+
+
+def test_openclaws_description_and_account_are_named_as_lost(bring, claw):
+    full = claw("full", description="Why it is here", delivery={"channel": "phone", "accountId": "work"})
+    lost = [[text for text in job.remarks if "not carried over" in text] for job in bring([full, claw("bare")]).jobs]
+    assert [[text.split()[1] for text in each] for each in lost] == [["accountId", "description"], []]

@@ -72,7 +72,20 @@ def compare_next_run(found: Found, cron: Cron, theirs: datetime | None) -> None:
 
 
 def debian(expr: str) -> Rewritten:
-    return _joined(_split(expr, 5))
+    fields = _split(expr, 5)
+    _each_item(fields, _refuse_if_backward)
+    return _joined(fields)
+
+
+def _refuse_if_backward(item: str, field: _Field) -> str:
+    """Crons differ on a range that ends on Sunday, such as `sat-sun`, so that is taken as it was meant."""
+    start, _, end = item.partition("/")[0].partition("-")
+    first, last = field.number(start), field.number(end)
+    if first and last is not None and last < first <= field.high and not (field is _WEEKDAY and last == 0):
+        raise InvalidInput(
+            f"cron does not go round the end, so {quoted(item)} has never matched: write two ranges, or take it out"
+        )
+    return item
 
 
 def claude_code(expr: str) -> Rewritten:

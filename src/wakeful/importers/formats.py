@@ -120,8 +120,8 @@ def _piped_or_own_crontab() -> str:
 
 
 def _nothing_is_piped() -> bool:
-    """Standard input is a terminal, or /dev/null."""
+    """Standard input is closed, a terminal, or /dev/null."""
     try:
-        return stat.S_ISCHR(os.fstat(sys.stdin.fileno()).st_mode)
+        return sys.stdin is None or stat.S_ISCHR(os.fstat(sys.stdin.fileno()).st_mode)
     except OSError:
         return False

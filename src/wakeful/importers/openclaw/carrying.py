@@ -43,6 +43,7 @@ def convert(entry: Any, found: Found, source: Source) -> None:
     _carry_delivery(job, found)
     found.remarks += [remark for key, remark in _LOST.items() if entry["payload"].get(key)]
     found.remarks += ["Its runs no longer choose their next time: it keeps to its schedule."] if job.pacing else []
+    found.remarks += ["Its description is not carried over."] if job.description else []
     found.presets = {"missed": "skip"} if job.cron_settings.skip_missed_jobs else {}
 
 
@@ -145,6 +146,8 @@ def _carry_delivery(job: Entry, found: Found) -> None:
 
     routes = [each for each in (alert, delivery and delivery.failure_destination) if each and (each.to or each.channel)]
     found.options["alert"] = NOWHERE if alert is False else [_target(each) for each in routes] or None
+    if any(each and each.account_id for each in (route, *routes)):
+        found.remarks.append("Its accountId is not carried over: a channel of the config has one account.")
     usual = (FAILURES_BEFORE_ALERT, COOL_DOWN.total_seconds() * 1000, False)
     if isinstance(alert, Alert) and (alert.after, alert.cooldown_ms, alert.include_skipped) != usual:
         found.remarks.append("It alerts after 2 failures in a row, then hourly at most, and never for a skipped run.")

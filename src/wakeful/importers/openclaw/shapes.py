@@ -37,6 +37,7 @@ class Route(Shape):
     channel: str | None = None
     to: str | None = None
     thread_id: str | None = None
+    account_id: str | None = None
 
 
 class Delivery(Route):
@@ -62,6 +63,7 @@ class CronSettings(Shape):
 
 class Entry(Shape):
     enabled: bool = True
+    description: Any = None
     created_at_ms: Milliseconds | None = None
     agent_id: str | None = None
     session_key: str | None = None
