@@ -54,6 +54,7 @@ from wakeful.rules.budget import shared_zone
 from wakeful.store import Store
 from wakeful.system.clock import Clock
 from wakeful.system.machine import Machine
+from wakeful.system.paths import expanded
 from wakeful.system.tokens import token_files
 from wakeful.temporal import connect_to
 
@@ -193,7 +194,7 @@ class Scheduler:
         """The jobs that are not over, as a file for `apply`."""
         from wakeful.jobfile.exporting import export
 
-        return export(self.jobs(owner=owner, all=True), _onlooker or Onlooker())
+        return export(self.jobs(owner=owner, all=True), self._store.clock.now(), _onlooker or Onlooker())
 
     def import_jobs(
         self,
@@ -371,7 +372,7 @@ class Scheduler:
 
     def backup(self, file: str | os.PathLike[str], *, replace: bool = False) -> None:
         """Writes a consistent copy of the store, even while engines use it."""
-        self._store.backup(Path(file).expanduser(), replace=replace)
+        self._store.backup(expanded(file), replace=replace)
 
     # The engine
 

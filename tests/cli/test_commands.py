@@ -295,3 +295,8 @@ def test_a_one_shot_that_failed_with_nobody_to_tell_still_shows(cli, scheduler):
         ended(scheduler, "j")
     assert cli("status", "--json").json["failing"] == {"j": 1}
     assert "its last attempt failed" in cli("doctor").out
+
+
+def test_the_home_of_an_unknown_user_is_no_crash(cli):
+    cli("add", "j", "--every", "1h", "--command", "ls", "--cwd", "~nobody-at-all", code=2)
+    cli("backup", "~nobody-at-all/copy.db", code=1)

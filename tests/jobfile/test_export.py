@@ -73,6 +73,23 @@ def test_a_follower_of_a_job_that_has_ended_is_exported_with_a_warning(sandbox):
     assert exported.warnings == ['"then" follows "once", which is not in the file']
 
 
+def test_a_paused_job_whose_last_time_has_passed_does_not_spoil_the_file(sandbox):
+    box = sandbox(start="2029-06-01T00:00Z")
+    for name, schedule, until in [
+        ("once", At("in 1m"), None),
+        ("brief", Every("1m"), "2029-06-01T00:30Z"),
+        ("lasting", Every("1m"), "2030-01-01"),
+    ]:
+        box.scheduler.add(Job(name, schedule, Reminder("r"), until=until))
+        box.scheduler.pause(name)
+    box.advance(hours=1)
+    exported = box.scheduler.export()
+    assert [job["name"] for job in exported.jobs] == ["lasting"]
+    assert sorted(exported.warnings) == [
+        f'"{n}" is left out, since its last time has passed' for n in ("brief", "once")
+    ]
+
+
 def test_the_published_schema_is_current(cli):
     published = (DOCS / "jobs.schema.json").read_text()
     assert published == cli("export", "--schema").out, "run: wakeful export --schema > docs/jobs.schema.json"

@@ -53,7 +53,7 @@ def test_f29_the_call_that_an_error_shows_is_valid(inbox, tool):
 def test_f29_loose_values_keep_their_meaning(inbox):
     task = call(inbox, "create", every="30m", prompt="p", cron="", at=None, recurring="true", durable="false")
     assert (task["recurring"], task["durable"]) == (True, False)
-    assert call(inbox, "runs", task_id=task["id"], limit="3")["runs"] == []
+    assert call(inbox, "runs", id=task["id"], limit="3")["runs"] == []
     assert call(inbox, "update", task_id=task["id"], every="45m")["recurring"]
 
 

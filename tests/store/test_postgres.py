@@ -104,7 +104,7 @@ def test_a_commit_whose_answer_is_lost_is_asked_after(postgres, url, cut):
         assert ([job.name for job in scheduler.jobs()], proxy.cut) == (added, None)
         assert bool(added) == (cut == "after")
         with scheduler.running():
-            for number, step in enumerate([b"INSERT INTO runs", b"RETURNING runs.seq", b"UPDATE runs SET \"model\""]):
+            for number, step in enumerate([b"INSERT INTO runs", b"RETURNING runs.seq", b'UPDATE runs SET "model"']):
                 proxy.trigger, proxy.cut = step, cut
                 scheduler.add(Job(str(number), At("now"), SAY))
                 assert ([run.status for run in ended(scheduler, str(number))], proxy.cut) == (["ok"], None)

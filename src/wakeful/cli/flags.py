@@ -5,7 +5,6 @@ import json
 import sys
 from collections.abc import Iterator
 from datetime import datetime
-from pathlib import Path
 from typing import Annotated, Any, Literal, get_args, get_origin
 
 import typer
@@ -18,6 +17,7 @@ from wakeful.model.fields import LONGEST_TEXT
 from wakeful.schedules import After, At, Cron, Every, Schedule
 from wakeful.schedules.moments import parse_moment
 from wakeful.schedules.zones import find_zone, zone_name
+from wakeful.system.paths import expanded
 
 
 def flag(name: str) -> str:
@@ -114,6 +114,6 @@ def read_options(options: dict[str, Any], tz: str, now: datetime) -> dict[str, A
             raise InvalidInput(f"{flag(name)} is not JSON: write it like {example}") from None
     if "until" in given:
         given["until"] = parse_moment(given["until"], find_zone(tz), now)
-    if "cwd" in given and not Path(given["cwd"]).expanduser().is_dir():
+    if "cwd" in given and not expanded(given["cwd"]).is_dir():
         raise InvalidInput(f"the folder {quoted(given['cwd'])} does not exist: make it, or name another")
     return given

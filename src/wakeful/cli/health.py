@@ -14,6 +14,7 @@ from wakeful.model.job import describe
 from wakeful.model.record import DEFAULT_QUEUE
 from wakeful.schedules.moments import distance_in_words, moment_and_distance
 from wakeful.schedules.zones import local_zone
+from wakeful.system.paths import expanded
 
 
 @command("status", examples="wakeful status\nwakeful status --json")
@@ -88,6 +89,6 @@ def backup(
 ) -> None:
     """Copy the store to a file, even while it is in use."""
     call.scheduler.backup(file, replace=replace)
-    file = file.expanduser().absolute()
+    file = expanded(file).absolute()
     size = file.stat().st_size
     call.answer(lambda: {"file": str(file), "bytes": size}, lambda: [harmless(f"Wrote {file} ({size / 1e6:.1f} MB).")])

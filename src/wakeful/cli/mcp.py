@@ -12,6 +12,7 @@ import typer
 from wakeful.cli.app import Invocation, command
 from wakeful.cli.sessions import AgentOption
 from wakeful.errors import InvalidInput, WakefulError
+from wakeful.system.paths import expanded
 
 # What makes Claude Code wake an idle conversation with a hook's standard error.
 WAKE_UP = 2
@@ -50,7 +51,7 @@ def mcp(
     from wakeful.mcp.project import Project
     from wakeful.mcp.server import serve
 
-    folder = (project or Path(os.environ.get("CLAUDE_PROJECT_DIR", "."))).expanduser()
+    folder = expanded(project or os.environ.get("CLAUDE_PROJECT_DIR", "."))
     with redirect_stdout(call.out):
         serve(Project(call.scheduler, folder, agent), channel=channel)
 

@@ -1,7 +1,6 @@
 """The commands on a store as a whole."""
 
 from contextlib import closing
-from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -11,6 +10,7 @@ from wakeful.errors import InvalidInput, WakefulError
 from wakeful.store import Store
 from wakeful.system.clock import Clock
 from wakeful.system.machine import Machine
+from wakeful.system.paths import expanded
 
 group = typer.Typer(no_args_is_help=True, help="Move a store.")
 app.add_typer(group, name="store")
@@ -24,7 +24,7 @@ def copy(
     target: Annotated[str, typer.Argument(metavar="TO", help="The same, of a store that is new or empty.")],
 ) -> None:
     """Copy everything in one store to another, and check the copy."""
-    if "://" not in source and not Path(source).expanduser().is_file():
+    if "://" not in source and not expanded(source).is_file():
         raise InvalidInput(f"there is no store at {source}: `wakeful status` shows where yours is")
     with closing(Store(source, Clock())) as old:
         with old.read() as tx:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from wakeful.dropin.folder import exclusively, replace_file
 from wakeful.system.machine import birth_of
+from wakeful.system.paths import expanded
 
 CLAUDE_CODES_LOCK = "scheduled_tasks.lock"
 
@@ -41,7 +42,7 @@ class CronLock:
 
     @cached_property
     def _path(self) -> Path:
-        return Path(self._given).expanduser().absolute()
+        return expanded(self._given).absolute()
 
     @property
     def _birth_file(self) -> Path:

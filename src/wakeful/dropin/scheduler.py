@@ -23,6 +23,7 @@ from wakeful.schedules import Cron
 from wakeful.schedules.durations import parse_duration
 from wakeful.schedules.timeline import pin
 from wakeful.system.clock import Clock
+from wakeful.system.paths import expanded
 from wakeful.tools.schemas import Shape, in_shape
 
 LOG = logging.getLogger("wakeful")
@@ -138,7 +139,7 @@ class CronScheduler:
 
     @cached_property
     def _folder(self) -> Path:
-        return Path(self._root).expanduser().absolute() / ".claude"
+        return expanded(self._root).absolute() / ".claude"
 
     @cached_property
     def _file(self) -> TaskFile:

@@ -16,6 +16,7 @@ from wakeful.importers import claude_code, crontab, hermes, nanobot, openclaw
 from wakeful.importers.found import Found
 from wakeful.importers.source import Source
 from wakeful.system.documents import STANDARD_INPUT, read_document
+from wakeful.system.paths import expanded
 
 
 class Importer(Protocol):
@@ -55,7 +56,7 @@ class Recognised(NamedTuple):
 def recognise(given: str, now: datetime) -> Recognised:
     added = {entry.name: entry.load() for entry in entry_points(group="wakeful.importers")}
     importers: dict[str, Importer] = added | _OURS
-    path = Path(os.path.expanduser(given)).resolve()  # noqa: PTH111 (Path's raises for an unknown user)
+    path = expanded(given).resolve()
     if given == STANDARD_INPUT:
         source = Source(Path(given), now)
         source.text = _piped_or_own_crontab()

@@ -15,6 +15,7 @@ from wakeful.model.actions import ISOLATED, Prompt
 from wakeful.model.target import SESSION
 from wakeful.schedules import At, Every
 from wakeful.system.documents import read_document
+from wakeful.system.paths import expanded
 
 TITLE = "nanobot"
 SWITCH_OFF = "Stop nanobot's gateway. If it is to go on serving chats, remove these jobs there after the next step."
@@ -53,7 +54,7 @@ class Entry(Shape):
 
 def places(folder: Path) -> list[Path]:
     workspace = setting_in(folder / "config.json", "agents", "defaults", "workspace")
-    homes = [folder / Path(workspace).expanduser()] if isinstance(workspace, str) else []
+    homes = [folder / expanded(workspace)] if isinstance(workspace, str) else []
     folders = [*(home / "cron" for home in (*homes, folder / "workspace", folder)), folder]
     return [each / name for each in folders for name in (JOBS, ACTIONS)]
 

@@ -32,6 +32,7 @@ from wakeful.schedules.zones import find_zone, zone_name
 from wakeful.store import Store
 from wakeful.system.clock import Clock
 from wakeful.system.machine import Machine
+from wakeful.system.paths import expanded
 from wakeful.tools.desk import RunDesk
 
 LOW_DISK = 100 * 1024 * 1024
@@ -63,7 +64,7 @@ def examine(location: str) -> Iterator[Check]:
         yield Check("zones", "ok", f"zone data is present, and this machine is in {zone_name(None)}")
     except WakefulError as error:
         yield Check("zones", "fault", str(error))
-    if ":" not in location and not Path(location).expanduser().exists():
+    if ":" not in location and not expanded(location).exists():
         yield Check("store", "warning", f"{location} did not exist, so it is new and empty. Is that the right path?")
     try:
         with closing(Store(location, Clock())) as store:

@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from datetime import datetime
 from typing import Any
 
 import tomli_w
@@ -14,7 +15,9 @@ from wakeful.jobfile.schema import JSON_OPTIONS
 from wakeful.ledger.matching import Onlooker
 from wakeful.model.definition import TARGET_OPTIONS
 from wakeful.model.entry import entry_of
+from wakeful.model.job import Job
 from wakeful.model.record import PRIVATE, JobRecord, JobState
+from wakeful.schedules import After, At
 
 # TOML allows these as they are, but a terminal or a page of a diff would obey them.
 _UNSEEN = re.compile("[\x80-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
@@ -34,13 +37,14 @@ class Export:
         return "\n".join(map(_table, self.jobs)) or "jobs = []\n"
 
 
-def export(records: Sequence[JobRecord], onlooker: Onlooker) -> Export:
+def export(records: Sequence[JobRecord], now: datetime, onlooker: Onlooker) -> Export:
     result = Export()
     lasting = [r for r in records if r.state != JobState.ENDED and not r._queue.startswith(PRIVATE)]
-    names = {record.name for record in lasting}
+    spent = {record.name for record in lasting if not record.error and _has_no_time_left(record.definition, now)}
+    names = {record.name for record in lasting} - spent
     for record in onlooker.track(lasting, "Exporting"):
-        if record.error:
-            result.warnings.append(f"{quoted(record.name)} is left out, since {record.error}")
+        if why := record.error or (record.name in spent and "its last time has passed"):
+            result.warnings.append(f"{quoted(record.name)} is left out, since {why}")
             continue
         entry: dict[str, Any] = entry_of(record.definition) | ({} if record.enabled else {"enabled": False})
         for option in entry.keys() & TARGET_OPTIONS:
@@ -49,6 +53,14 @@ def export(records: Sequence[JobRecord], onlooker: Onlooker) -> Export:
             result.warnings.append(f"{quoted(record.name)} follows {quoted(record._after)}, which is not in the file")
         result.jobs.append(entry)
     return result
+
+
+def _has_no_time_left(job: Job, now: datetime) -> bool:
+    """It was paused meanwhile, or nothing ran. Another store would refuse it, and with it the whole file."""
+    if isinstance(job.schedule, After) or not (job.until or isinstance(job.schedule, At)):
+        return False
+    coming = job.schedule.next_after(now)
+    return coming is None or (job.until is not None and coming > job.until)
 
 
 def _hide(target: str, secrets: dict[str, str]) -> str:

@@ -5,7 +5,6 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from contextvars import ContextVar
 from datetime import timedelta
-from pathlib import Path
 from typing import Any
 
 from wakeful.errors import InvalidInput, StoreError, WakefulError
@@ -17,6 +16,7 @@ from wakeful.model.run import Charge, LedgerRun, Progress, Usage
 from wakeful.model.session import Brief, Line
 from wakeful.model.settings import Settings
 from wakeful.system.machine import Process
+from wakeful.system.paths import expanded
 
 MOST_REFUSALS = 20
 LONGEST_REFUSAL = 500
@@ -168,7 +168,7 @@ class RunSkipped(Exception):
 
 
 def require_folder(folder: str | None) -> None:
-    if folder and not Path(folder).expanduser().is_dir():
+    if folder and not expanded(folder).is_dir():
         raise RunFailed(f"the folder {folder} does not exist: make it, or name another", reason="preflight")
 
 

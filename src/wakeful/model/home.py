@@ -12,13 +12,14 @@ from pydantic import ValidationError
 from wakeful.errors import InvalidInput
 from wakeful.model.fields import explain
 from wakeful.model.settings import Settings
+from wakeful.system.paths import expanded
 
 Config = str | os.PathLike[str] | Mapping[str, Any] | None
 
 
 def _home() -> Path | None:
     home = os.environ.get("WAKEFUL_HOME")
-    return Path(home).expanduser().absolute() if home else None
+    return expanded(home).absolute() if home else None
 
 
 def config_path() -> Path:

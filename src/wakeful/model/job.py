@@ -5,7 +5,6 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import KW_ONLY
 from datetime import datetime, timedelta
-from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, Field, PlainValidator, ValidationInfo, field_validator
@@ -21,6 +20,7 @@ from wakeful.schedules.calendars import Calendar, read_dates, read_hours, read_p
 from wakeful.schedules.moments import absolute_moment
 from wakeful.schedules.timeline import Timeline
 from wakeful.schedules.zones import find_zone
+from wakeful.system.paths import expanded
 
 TIMEOUT = timedelta(minutes=10)
 AGENT_TIMEOUT = timedelta(minutes=60)
@@ -125,7 +125,7 @@ class Job:
     def _absolute(cls, folder: object) -> object:
         # The engine runs elsewhere, so a relative path must be fixed now.
         if isinstance(folder, str | os.PathLike) and str(folder).strip():
-            return str(Path(os.path.expanduser(folder)).absolute())  # noqa: PTH111 (Path's raises for an unknown user)
+            return str(expanded(folder).absolute())
         return folder
 
     @field_validator("until", mode="before")

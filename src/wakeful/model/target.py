@@ -1,6 +1,5 @@
 """A target says where a message goes: a channel's name, a webhook, an Apprise URL, a file or a session."""
 
-import os
 import re
 from collections.abc import Sequence
 from pathlib import Path
@@ -9,6 +8,7 @@ from typing import Annotated, Any, Literal
 from pydantic import PlainValidator
 
 from wakeful.errors import InvalidInput
+from wakeful.system.paths import expanded
 
 MOST_TARGETS = 20
 # In bytes. PostgreSQL cannot index a much longer one.
@@ -44,7 +44,7 @@ def normal_target(target: object, folder: Path | None = None) -> str:
         return target
     if not (path := target[5:].removeprefix("//")):
         raise InvalidInput("file: needs a path after it")
-    return f"file:{Path(folder or '', os.path.expanduser(path)).absolute()}"  # noqa: PTH111 (Path's raises for an unknown user)
+    return f"file:{Path(folder or '', expanded(path)).absolute()}"
 
 
 def redacted(target: str) -> str:

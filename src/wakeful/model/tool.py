@@ -54,6 +54,9 @@ class Arguments(BaseModel):
             raise
         except (ValueError, TypeError, RecursionError):
             raise InvalidInput("the arguments are not a JSON object") from None
+        if "id" in fields and "task_id" in cls.model_fields:
+            # Replies call it so, and so do Claude Code's own tools.
+            fields.setdefault("task_id", fields.pop("id"))
         for name in fields.keys() - cls.model_fields.keys():
             raise InvalidInput(f"there is no field {quoted(name)}.{did_you_mean(str(name), cls.model_fields)}")
         meant = {n: v for n, v in fields.items() if v not in (None, "") or cls.model_fields[n].is_required()}

@@ -1,6 +1,5 @@
 """Whether an agent may make a tool call."""
 
-import os
 import re
 import shlex
 from collections.abc import Iterable, Iterator
@@ -8,6 +7,7 @@ from fnmatch import fnmatchcase
 from typing import Literal
 
 from wakeful.model.permissions import Rule, parse_rule
+from wakeful.system.paths import expanded
 
 Verdict = Literal["allow", "deny", "ask"]
 
@@ -89,7 +89,7 @@ def _patterns(tool: str, rules: Iterable[str]) -> list[str | None]:
 
 
 def _from_workspace(pattern: str, workspace: str) -> str:
-    path = os.path.expanduser(pattern.removeprefix("**/"))  # noqa: PTH111 (Path's raises for an unknown user)
+    path = str(expanded(pattern)) if pattern.startswith("~") else pattern.removeprefix("**/")
     return path.removeprefix(f"{workspace}/") if workspace else path
 
 

@@ -1,6 +1,5 @@
 """What comes before and around a run's action, whatever its kind."""
 
-import os
 import re
 from dataclasses import replace
 
@@ -11,6 +10,7 @@ from wakeful.model.job import Job
 from wakeful.rules.sending import is_silence
 from wakeful.runners.gates import pass_gates
 from wakeful.system.clock import Clock
+from wakeful.system.paths import expanded
 from wakeful.workspace.folders import workspace_of
 
 # Headings, rules, bare bullets and boxes that are ticked or have nothing after them.
@@ -37,7 +37,7 @@ async def in_stages(runner: Runner, job: Job, context: RunContext, clock: Clock)
 def read_checklist(job: Job, context: RunContext) -> None:
     if not (name := job.action.checklist if isinstance(job.action, Prompt) else None):
         return
-    path = workspace_of(job, context._settings) / os.path.expanduser(name)  # noqa: PTH111 (Path's raises for an unknown user)
+    path = workspace_of(job, context._settings) / expanded(name)
     try:
         text = path.read_text(encoding="utf-8-sig") if path.is_file() and path.stat().st_size <= LONGEST_TEXT else None
     except (OSError, UnicodeDecodeError):

@@ -25,6 +25,7 @@ from wakeful.store.sqlite import SQLite
 from wakeful.store.topics import Topic
 from wakeful.store.views import Views
 from wakeful.system.clock import Clock
+from wakeful.system.paths import expanded
 
 
 class Transaction:
@@ -169,4 +170,4 @@ def _database_at(location: str, clock: Clock) -> Database:
         location = rest.removeprefix("/")
     if not location.strip() or "\0" in location:
         raise InvalidInput("the store has no path: give a file's name, or :memory:")
-    return SQLite(None if location == ":memory:" else Path(location).expanduser().resolve())
+    return SQLite(None if location == ":memory:" else expanded(location).resolve())

@@ -18,6 +18,8 @@ def refuse_if_too_large(name: object, size: int) -> None:
 def read_document(path: str | Path) -> str:
     piped = path == STANDARD_INPUT
     name = "standard input" if piped else path
+    if piped and sys.stdin is None:
+        raise InvalidInput("standard input is closed: give a file")
     try:
         refuse_if_too_large(name, 0 if piped else Path(path).stat().st_size)
         with nullcontext(sys.stdin.buffer) if piped else Path(path).open("rb") as stream:

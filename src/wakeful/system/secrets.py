@@ -3,9 +3,9 @@
 import os
 import signal
 import subprocess
-from pathlib import Path
 
 from wakeful.errors import WakefulError
+from wakeful.system.paths import expanded
 from wakeful.system.processes import signal_group
 
 COMMAND_SECONDS = 30
@@ -22,7 +22,7 @@ def read_secret(*, env: str | None, file: str | None, command: str | None) -> st
     elif file:
         source = f"the file {file}"
         try:
-            secret = Path(file).expanduser().read_text(encoding="utf-8-sig", errors="replace")
+            secret = expanded(file).read_text(encoding="utf-8-sig", errors="replace")
         except OSError as error:
             raise MissingSecret(f"{source} cannot be read ({error.strerror})") from None
     else:

@@ -228,7 +228,7 @@ class _Call:
             "state": str(record.state),
             "age": roughly(self._tx.now - record.created_at),
             "next": [_local(moment, tz) for moment in coming_times(record, times)],
-            "expires": job.until and _local(job.until, tz),
+            "expires": job.until and _local(max([job.until, *coming_times(record, 1)]), tz),
             "prompt": clipped(text, LONGEST_PROMPT_SHOWN),
         }
 

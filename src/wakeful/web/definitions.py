@@ -3,7 +3,6 @@
 from collections.abc import Mapping, Sequence
 from datetime import datetime
 from itertools import islice
-from pathlib import Path
 from typing import Any
 
 from wakeful.errors import InvalidInput, did_you_mean, quoted
@@ -16,6 +15,7 @@ from wakeful.schedules import After, At, Cron, Every, Schedule
 from wakeful.schedules.moments import FIRST, parse_moment
 from wakeful.schedules.timeline import pin
 from wakeful.schedules.zones import find_zone, zone_name
+from wakeful.system.paths import expanded
 from wakeful.web.options import SCHEDULES, ZONE, Option, action_fields, job_options
 
 _FIELDS = {"name", "schedule", "action", *(option.name for option in job_options())}
@@ -144,6 +144,6 @@ def _check_names(part: str, given: Mapping[str, Any], fields: Sequence[Option]) 
 
 def _is_folder(path: str) -> bool:
     try:
-        return Path(path).expanduser().is_dir()
+        return expanded(path).is_dir()
     except (OSError, RuntimeError, ValueError):
         return False

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from wakeful.errors import WakefulError, quoted
+from wakeful.system.paths import expanded
 
 LARGEST_FILE = 16 * 1024 * 1024
 
@@ -24,7 +25,7 @@ class Files:
 
     def locate(self, path: str, *, to_write: bool) -> Path:
         """Where a path really leads, from the root."""
-        real = Path(os.path.realpath(self._root / os.path.expanduser(path)))  # noqa: PTH111 (Path's raises for an unknown user)
+        real = Path(os.path.realpath(self._root / expanded(path)))
         if not real.is_relative_to(self._root):
             raise OutOfBounds(f"{quoted(path)} is outside the workspace, {self._root}")
         if real in self._private:

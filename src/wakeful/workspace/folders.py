@@ -10,6 +10,7 @@ from wakeful.model.home import data_folder
 from wakeful.model.job import Job
 from wakeful.model.session_keys import agent_name
 from wakeful.model.settings import DEFAULT_AGENT, AgentProfile, Settings
+from wakeful.system.paths import expanded
 
 
 def profile_of(job: Job, settings: Settings) -> AgentProfile:
@@ -25,7 +26,7 @@ def workspace_of(job: Job, settings: Settings) -> Path:
     assert isinstance(job.action, Prompt)
     if folder := job.cwd or profile_of(job, settings).workspace:
         require_folder(folder)
-        return Path(folder).expanduser().resolve()
+        return expanded(folder).resolve()
     agent = agent_name(job.action) or settings.default_agent or DEFAULT_AGENT
     return (data_folder() / "workspaces" / quote(agent, safe="").replace(".", "%2E")).resolve()
 

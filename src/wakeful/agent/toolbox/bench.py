@@ -13,6 +13,7 @@ from wakeful.model.job import Job
 from wakeful.model.settings import AgentProfile
 from wakeful.model.tool import Arguments, Audience, Desk, Tool, ToolResult
 from wakeful.rules.permissions import decide
+from wakeful.system.paths import expanded
 from wakeful.workspace.confinement import secrets_in
 
 A = TypeVar("A", bound=Arguments)
@@ -33,7 +34,7 @@ class Bench:
     @cached_property
     def private(self) -> set[Path]:
         """The files that no tool may touch."""
-        keys = [Path(secret.file).expanduser() for secret in secrets_in(self.context._settings) if secret.file]
+        keys = [expanded(secret.file) for secret in secrets_in(self.context._settings) if secret.file]
         return {path.resolve() for path in (*self.own_files, *keys)}
 
     async def permit(self, tool: str, subject: str) -> None:

@@ -6,6 +6,7 @@ from typing import Any
 
 from wakeful.importers.source import Source, inner, setting_in
 from wakeful.store.openclaw import Row, read_rows
+from wakeful.system.paths import expanded
 
 CONFIG, DATABASE = "openclaw.json", "openclaw.sqlite"
 
@@ -16,7 +17,7 @@ def places(folder: Path) -> list[Path]:
 
 def _store_of(folder: Path) -> Path:
     setting = setting_in(folder / CONFIG, "cron", "store")
-    return folder / Path(setting).expanduser() if isinstance(setting, str) else folder / "cron" / "jobs.json"
+    return folder / expanded(setting) if isinstance(setting, str) else folder / "cron" / "jobs.json"
 
 
 def entries(source: Source) -> list[Any] | None:

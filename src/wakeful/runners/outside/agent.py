@@ -15,6 +15,7 @@ from wakeful.model.permissions import ALIASES, Rule, parse_rule
 from wakeful.model.prices import is_priced, vendor_of
 from wakeful.model.settings import AgentProfile, Secret, Settings
 from wakeful.runners.outside.errand import Errand
+from wakeful.system.paths import expanded
 from wakeful.system.secrets import MissingSecret, read_secret
 from wakeful.workspace.confinement import environment_for
 
@@ -69,7 +70,7 @@ class OutsideAgent(ABC):
 
     def preflight(self) -> str:
         """Blocks. Finds the program and reads its secrets, ahead of `run`, and says what a run would use."""
-        found = shutil.which(os.path.expanduser(self.command[0]))  # noqa: PTH111 (Path's raises for an unknown user)
+        found = shutil.which(expanded(self.command[0]) if self.command[0].startswith("~") else self.command[0])
         if found is None:
             raise RunFailed(
                 f"the program {quoted(self.command[0])} was not found. {self.install}, and put it on the PATH where "

@@ -1,7 +1,6 @@
 """One run as an outside agent sees it: what it is given, and how what it does gets on the record."""
 
 from collections.abc import Collection, Mapping
-from pathlib import Path
 from typing import Any
 
 from wakeful.agent.instructions import instructions_for, message_for
@@ -11,6 +10,7 @@ from wakeful.model.job import Job
 from wakeful.model.output import clipped, storable
 from wakeful.model.session import Line
 from wakeful.model.tool import call_in_words
+from wakeful.system.paths import expanded
 from wakeful.workspace.confinement import secrets_in
 from wakeful.workspace.folders import made, profile_of, workspace_of
 
@@ -26,7 +26,7 @@ class Errand:
         self.folder = made(workspace_of(job, settings))
         self.briefing = instructions_for(job, profile, context, self.folder)
         self.message = message_for(job, context)
-        keys = [Path(secret.file).expanduser() for secret in secrets_in(settings) if secret.file]
+        keys = [expanded(secret.file) for secret in secrets_in(settings) if secret.file]
         # The files that no tool may touch.
         self.private = sorted({path.resolve() for path in (*around.own_files, *keys)})
         # What `remember` was given in the session's last turn.
