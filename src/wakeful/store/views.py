@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator
 from datetime import datetime, timedelta
 from typing import Any, Generic, Literal, NamedTuple, TypeVar
 
-from sqlalchemy import BigInteger, ColumnElement, Select, exists, false, func, null, select, type_coerce
+from sqlalchemy import BigInteger, ColumnElement, Select, exists, false, func, null, select, type_coerce, union_all
 
 from wakeful.model.delivery import Delivery, DeliveryStatus
 from wakeful.model.record import JobRecord, JobState
@@ -141,7 +141,10 @@ class Views(Queries):
         rows = select(number.label("number"), c.status, c["count"].label("n"), c.id, c.first_scheduled_for).where(
             c.job_id == job_id, c.scheduled_for >= start, func.coalesce(c.first_scheduled_for, c.scheduled_for) < end
         )
-        r = rows.subquery().c
+        # Occurrences are numbered in the order of their times, so those before the timeline need not be read.
+        earlier = select(c.ordinal).where(c.job_id == job_id, c.ordinal.is_not(None), c.scheduled_for < start)
+        last = self._execute(earlier.order_by(c.ordinal.desc()).limit(1)).scalar() or 0
+        r = union_all(rows.where(c.ordinal > last), rows.where(c.ordinal.is_(None))).subquery().c
         query = select(r.number, r.status, func.sum(r.n), func.max(r.id), func.min(r.first_scheduled_for))
         return [
             Cell(min(int(number), count - 1), Status(status), int(n), run_id, since)
