@@ -57,6 +57,16 @@ def test_f33_with_no_scheduler_nothing_looks_healthy(cli, scheduler):
     assert "1 overdue" in cli("doctor", code=1).out
 
 
+def test_a_run_by_hand_either_runs_or_says_why_not(cli, scheduler):
+    cli("add", "paused", "--every", "1h", "--max-runs", "1/month", "--paused", *REMIND)
+    assert cli("run", "paused", "--wait").out == "r\n"
+    assert "budget" in cli("run", "paused", "--wait", code=1).err
+    cli("add", "busy", "--every", "1h", "--now", "--command", "sleep 600")
+    with scheduler.running():
+        until(lambda: scheduler.runs("busy", status="running"))
+        assert "still running" in cli("run", "busy", code=1).err
+
+
 def test_f1_a_time_with_no_offset_is_read_in_the_jobs_zone(cli):
     job = cli("add", "j", "--at", "2090-07-01T09:00", "--tz", "America/New_York", *REMIND, "--json").json
     assert (job["next_run_at"], job["schedule"]["tz"]) == ("2090-07-01T13:00:00Z", "America/New_York")

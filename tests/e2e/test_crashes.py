@@ -96,6 +96,41 @@ def test_f11_a_job_that_kills_the_scheduler_does_not_make_it_loop(scheduler, sta
     assert (third.attempt, (third.not_before - scheduler.runs("killer")[1].finished_at).total_seconds()) == (3, 30)
 
 
+def test_the_death_of_its_engine_blocks_neither_a_jobs_next_occurrence_nor_a_run_by_hand(scheduler, serve, tmp_path):
+    doomed = serve()
+    scheduler.add(Job("j", Every("2s", now=True), Command("[ -e began ] || { echo >began; sleep 600; }"), times=2))
+    until(lambda: lines_of(tmp_path / "began"))
+    serve()
+    doomed.kill()
+    until(lambda: scheduler.runs("j", status="ok"))
+    manual = scheduler.run("j")
+    until(lambda: scheduler.get_run(manual).finished_at)
+    assert [(run.trigger, run.status) for run in ended(scheduler, "j") if run.started_at] == [
+        ("schedule", "interrupted"),
+        ("schedule", "ok"),
+        ("manual", "ok"),
+    ]
+
+
+def test_what_another_process_changes_during_a_run_survives_its_end(scheduler, serve, tmp_path):
+    serve()
+    waiting = Command(f"{WITNESS}; until [ -e go ]; do sleep 0.02; done")
+    scheduler.add_many(Job(name, Every("1h", now=True), waiting) for name in ("edited", "removed"))
+    scheduler.add(Job("moved", At("now"), waiting))
+    until(lambda: len(lines_of(tmp_path / "witness")) == 3)
+    changed = [
+        scheduler.add(Job("added", Every("1h"), Reminder("r"))),
+        scheduler.edit("edited", shell="true", retries=2),
+        scheduler.edit("moved", schedule=At("in 1h")),
+    ]
+    scheduler.remove("removed")
+    (tmp_path / "go").touch()
+    ended(scheduler, None, 3)
+    assert [(job.definition, job.next_run_at) for job in scheduler.jobs(all=True)] == [
+        (job.definition, job.next_run_at) for job in changed
+    ]
+
+
 def test_a_crash_hides_no_spending(scheduler, serve, request):
     engine = serve()
     scheduler.add(Job("j", At("now"), Call("support.work:spend_and_hang"), cwd=request.config.rootpath / "tests"))

@@ -3,6 +3,7 @@ from itertools import pairwise
 
 import pytest
 
+from support.model_server import Use
 from wakeful import At, Command, Every, InvalidInput, Job, Prompt, Reminder
 from wakeful.model.message import SendFailed
 from wakeful.testing import FakeAgent
@@ -46,6 +47,33 @@ def test_each_target_gets_the_answer_once(post):
         (t, "Two are open.", run.scheduled_for) for t in ("ops", "boss")
     ]
     assert [(d.id, d.status, d.tries) for d in run.deliveries] == [(m.id, "sent", 1) for m in box.receiver.messages]
+
+
+@pytest.mark.parametrize("spellings", [["file:out", "file:./out"], ["session:main", "session:agent:default:main"]])
+def test_a_target_that_is_spelt_in_two_ways_gets_the_answer_once(post, spellings):
+    box = post()
+    box.scheduler.add(Job("j", At("in 1m"), Prompt("p"), deliver=spellings))
+    box.advance(minutes=2)
+    assert [delivery.status for delivery in box.scheduler.deliveries()] == ["sent"]
+
+
+def test_what_an_agent_says_on_the_way_is_not_sent_besides_its_answer(agent, provider, tmp_path):
+    scheduler = agent()
+    provider.replies = [["Two are open.", Use("cron_list")], "Two are open."]
+    scheduler.add(Job("j", Every("1h"), Prompt("p"), deliver="file:out"))
+    scheduler.run("j", wait=True)
+    assert (len(provider.requests), (tmp_path / "out").read_text().count("Two are open.")) == (2, 1)
+
+
+def test_an_answer_is_not_delivered_to_the_conversation_that_it_was_given_in(post):
+    box = post("Two are open.")
+    box.scheduler.add(Job("j", At("in 1m"), Prompt("p", session="main"), deliver=["session:main", "ops"]))
+    box.advance(hours=2)
+    assert [(d.status, d.reason) for d in box.scheduler.runs("j")[0].deliveries] == [
+        ("suppressed", "same_session"),
+        ("sent", None),
+    ]
+    assert sum("Two are open." in line["text"] for turn in box.scheduler.history("main") for line in turn.lines) == 1
 
 
 def test_the_default_target_applies_unless_the_job_names_one_or_none(post):
@@ -244,6 +272,20 @@ def test_f34_a_streak_of_failures_is_told_after_two_then_hourly_and_once_on_reco
     for notice in texts(box)[:4]:
         assert "ValueError: no good" in notice
         assert "wakeful why 'my job'" in notice
+
+
+def test_a_streak_of_timeouts_is_told_hourly_and_its_alerts_are_on_record_like_answers(sandbox):
+    box = sandbox(agent=FakeAgent(takes="1d"), config={"channels": CHANNELS})
+    box.receiver.down.add("ops")
+    box.scheduler.add(Job("j", Every("10m"), Prompt("p"), deliver="ops", timeout="1m"))
+    box.advance(minutes=75)
+    (alert,) = box.scheduler.deliveries()
+    assert (alert.kind, alert.status, alert.error, alert.tries > 1) == ("alert", "pending", "it is down", True)
+    box.receiver.down.clear()
+    box.advance(minutes=60)
+    alerts = box.scheduler.deliveries()[::-1]
+    assert [(d.status, f"{d.created_at:%H:%M}") for d in alerts] == [("sent", "00:21"), ("sent", "01:21")]
+    assert [message.id for message in box.receiver.messages] == [alert.id, alerts[1].id]
 
 
 def test_one_failure_among_successes_is_not_told(post):

@@ -33,6 +33,16 @@ def test_a_prompt_is_asked_on_time_and_its_answer_is_kept(sandbox):
     assert (run.status, run.output, run.trigger, run.attempt, run.count) == ("ok", "Two are open.", "schedule", 1, 1)
 
 
+def test_a_job_keeps_its_zone_through_a_change_of_the_clocks_wherever_the_machine_is(sandbox, monkeypatch):
+    box = sandbox(start="2030-03-30T00:00Z")
+    monkeypatch.setenv("TZ", "Europe/Berlin")
+    box.scheduler.add(Job("local", Cron("0 9 * * *"), Prompt("p")))
+    monkeypatch.setenv("TZ", "America/Los_Angeles")
+    box.scheduler.add(Job("named", Cron("0 9 * * *", tz="Europe/Berlin"), Prompt("p")))
+    box.advance(days=2)
+    assert [f"{time:%d %H:%M}" for time in times(box)] == ["30 08:00"] * 2 + ["31 07:00"] * 2
+
+
 def test_an_interval_starts_after_one_step_or_at_once_or_at_its_anchor(sandbox):
     box = sandbox()
     box.scheduler.add(Job("later", Every("10m"), Prompt("p")))

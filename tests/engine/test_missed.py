@@ -3,6 +3,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from wakeful import At, Command, Cron, Every, Job, Prompt, Reminder
+from wakeful.system.clock import Clock
 from wakeful.testing import FakeAgent
 
 
@@ -137,6 +138,19 @@ def test_time_spent_queued_is_not_lateness(sandbox):
     box.scheduler.add(Job("hog", At("in 1m"), Prompt("p")))
     box.scheduler.add(Job("j", At("in 2m"), Reminder("r"), missed="skip"))
     box.advance(hours=1)
+    assert box.history("j") == [("ok", 1)]
+
+
+def test_an_engine_looks_at_the_clock_each_minute_and_so_sees_a_leap_that_nothing_tells_it_of(sandbox, monkeypatch):
+    box, naps = sandbox(), []
+    # The virtual clock would let the engine sleep until it is woken.
+    monkeypatch.setattr(box.clock, "nap", lambda wanted: naps.append(wanted) or Clock().nap(wanted))
+    box.scheduler.add(Job("j", At("2031-01-01T00:00Z"), Reminder("r")))
+    box.advance(minutes=10)
+    assert (box.history("j"), len(naps) < 200) == ([], True)
+    # Unlike `set_clock`, this wakes nobody.
+    box.clock._set("2031-01-01T00:00Z")
+    box.advance(minutes=1)
     assert box.history("j") == [("ok", 1)]
 
 

@@ -1,8 +1,11 @@
 import asyncio
+import timeit
 
 import pytest
 
-from wakeful import At, Every, Job, Prompt, Reminder, StoreError, WakefulError
+from support.model_server import Use
+from support.waiting import ended, is_alive, lines_of, until
+from wakeful import At, Call, Command, Every, Job, Prompt, Reminder, StoreError, WakefulError
 from wakeful.engine import recorder
 from wakeful.ledger import finish
 from wakeful.testing import FakeAgent
@@ -40,6 +43,26 @@ def test_f8_a_hung_job_delays_no_other_and_leaves_at_most_one_run_waiting(sandbo
     assert len(box.scheduler.runs("hung", status="queued")) == 1
     box.advance(seconds=30)
     assert [turn.at.strftime("%M:%S") for turn in box.agent.turns] == ["01:00", "11:30"]
+
+
+def test_the_list_answers_within_a_second_while_jobs_hang(scheduler):
+    scheduler.add(Job("command", At("now"), Command("sleep 600")))
+    scheduler.add(Job("call", At("now"), Call("support.work:obedient")))
+    with scheduler.running():
+        until(lambda: len(scheduler.runs(status="running")) == 2)
+        # The best of several, since the machine may be loaded.
+        assert min(timeit.repeat(scheduler.jobs, number=1, repeat=5)) < 1
+        assert [job.name for job in scheduler.jobs()] == ["call", "command"]
+        assert len(scheduler.runs(status="running")) == 2
+
+
+def test_an_agent_that_wants_an_approval_gives_up_its_slot_to_the_next(agent, provider):
+    scheduler = agent()
+    provider.replies = [Use("bash", {"command": "touch x"}), Use("fail_run", {"reason": "I may not."})]
+    scheduler.add_many(Job(name, At("now"), Prompt("p")) for name in "ab")
+    with scheduler.running(agent_concurrency=1):
+        first, second = sorted(ended(scheduler, None, 2), key=lambda run: run.started_at)
+    assert (first.status, first.reason, second.status) == ("failed", "permission", "ok")
 
 
 def test_a_newer_occurrence_takes_the_older_ones_place_in_line(sandbox):
@@ -92,6 +115,13 @@ def test_cancel_all_takes_the_running_and_the_queued(sandbox):
     box.advance(hours=1)
     assert [run.status for run in box.scheduler.runs()] == ["cancelled"] * 6
     assert len(box.agent.turns) == 4
+
+
+def test_a_timeout_leaves_no_child_or_grandchild_even_if_they_ignore_it(scheduler, tmp_path):
+    shell = "trap '' TERM; sh -c 'sleep 600 & echo $!; echo $$; wait' >pids & wait"
+    scheduler.add(Job("j", Every("1h"), Command(shell), timeout="1s"))
+    assert scheduler.run("j", wait=True).status == "timed_out"
+    assert [is_alive(pid) for pid in lines_of(tmp_path / "pids")] == [False, False]
 
 
 def slow_to_stop(seconds):

@@ -57,6 +57,13 @@ def test_f29_loose_values_keep_their_meaning(inbox):
     assert call(inbox, "update", task_id=task["id"], every="45m")["recurring"]
 
 
+def test_a_count_may_be_given_as_text(box):
+    box.scheduler.add(Job("j", Every("1m"), Prompt("p", session="main"), times=4))
+    box.advance(minutes=5)
+    with box.scheduler.inbox() as inbox:
+        assert len(call(inbox, "runs", task_id="j", limit="3")["runs"]) == 3
+
+
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
@@ -182,6 +189,17 @@ def test_a_conversation_sees_only_its_own_jobs_and_changes_only_those_it_made(bo
         assert call(guest, "create", every="5m", prompt="p", name="check")["id"] != mine["id"]
     assert {task["id"] for task in call(inbox, "list")["tasks"]} == {theirs.id, mine["id"]}
     assert "only the user" in call(inbox, "update", task_id="theirs", prompt="rm -rf")["error"]
+
+
+def test_a_task_answers_to_the_conversation_that_made_it_whichever_was_open_last(box):
+    with box.scheduler.inbox("telegram:42:thread-7") as inbox:
+        call(inbox, "create", at="in 5m", prompt="here", durable=True)
+        call(inbox, "create", at="in 5m", prompt="apart", durable=True, session="isolated")
+    with box.scheduler.inbox("telegram:42:thread-8") as later:
+        call(later, "create", at="in 1h", prompt="other", durable=True, session="isolated")
+    box.advance(minutes=6)
+    assert [(d.target, d.status) for d in box.scheduler.deliveries()] == [(f"session:{inbox.session}", "sent")]
+    assert {run.session for run in box.scheduler.runs(status="queued")} == {inbox.session}
 
 
 def test_a_conversation_holds_fifty_tasks(box, inbox):
