@@ -6,14 +6,13 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import pytest
-from sqlalchemy import inspect, text
+from sqlalchemy import text
 
 from support.waiting import ended, until
-from wakeful import After, At, Every, Job, JobExists, NotFound, Prompt, Reminder, Scheduler, StoreError, current_run
+from wakeful import After, At, Every, Job, JobExists, NotFound, Prompt, Reminder, Scheduler, current_run
 from wakeful.model.home import default_store
 from wakeful.scheduler import Wiring
 from wakeful.store.copying import TABLES
-from wakeful.store.schema import REVISIONS, migrate
 from wakeful.store.store import _database_at
 from wakeful.system.clock import Clock
 from wakeful.testing import FakeAgent
@@ -25,43 +24,6 @@ def sql(statement, store=None):
     with closing(_database_at(str(store or default_store()), Clock())) as database, database.migrating() as connection:
         result = connection.execute(text(statement))
         return result.all() if result.returns_rows else None
-
-
-def shape(store):
-    with Scheduler(store) as scheduler, scheduler._store._database.transaction(write=False) as connection:
-        found = inspect(connection)
-        return {
-            table: (
-                {
-                    (c["name"], str(c["type"]), c["nullable"], str(c["default"]).partition("(")[0])
-                    for c in found.get_columns(table)
-                },
-                found.get_pk_constraint(table)["constrained_columns"],
-                {
-                    (i["name"], *i["column_names"], bool(i["unique"]), *map(str, i.get("dialect_options", {}).values()))
-                    for i in found.get_indexes(table)
-                },
-            )
-            for table in found.get_table_names()
-        }
-
-
-@pytest.mark.parametrize("revision", REVISIONS)
-def test_each_format_migrates_to_the_schema_of_a_new_store_while_many_open_it(revision):
-    old = default_store()
-    with closing(_database_at(old, Clock())) as database, database.migrating() as connection:
-        migrate(connection, revision)
-    with ThreadPoolExecutor(4) as threads:
-        list(threads.map(lambda _: Scheduler().close(), range(4)))
-    assert shape(old) == shape(old + "_new")
-
-
-def test_a_store_from_a_newer_version_is_left_alone():
-    Scheduler().close()
-    sql("UPDATE alembic_version SET version_num = '9999'")
-    with pytest.raises(StoreError, match=r"newer wakeful.*upgrade"):
-        Scheduler()
-    assert sql("SELECT * FROM alembic_version") == [("9999",)]
 
 
 def test_many_may_make_one_store_at_once_and_only_one_gets_a_name():

@@ -7,7 +7,7 @@ from wakeful.engine.events import emit_ended, emit_endings, emit_started
 from wakeful.engine.executor import Executor, Work
 from wakeful.engine.lease import Lease
 from wakeful.engine.parts import Parts
-from wakeful.engine.service import AT_ONCE, Service
+from wakeful.engine.service import Service
 from wakeful.engine.stopper import Stopper
 from wakeful.engine.ticker import Ticker
 from wakeful.ledger import fleet
@@ -42,8 +42,6 @@ class Dispatcher(Service):
         if self.may_have_orphans and self._lease.current:
             await self._claim(self._adopted)
         claims.append(await self._claim(self._from_the_queue))
-        if any(claimed.runs or claimed.ended for claimed in claims):
-            return AT_ONCE
         return parts.until(min((claimed.again_at for claimed in claims if claimed.again_at), default=None))
 
     async def take_turn(self) -> Claim:

@@ -4,7 +4,7 @@ import asyncio
 import traceback
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from wakeful.engine.parts import Parts
@@ -150,7 +150,7 @@ class Executor:
         stopped = work.stopped_as
         # Work that was done in full while its engine was going down is done, and must not be repeated.
         if stopped and not (stopped.status == Status.INTERRUPTED and work.context._ran_its_course):
-            own = replace(stopped, output=own.output)
+            own = stopped._replace(output=own.output)
         self._conclude(work, own)
 
     def _abandon(self, work: Work) -> None:
@@ -172,7 +172,7 @@ class Executor:
         # What a command printed is within bounds already.
         output = str(context._printed) if context._printed else output and storable(str(output))
         context._transcript.close()
-        work.outcome = replace(outcome, output=output, error=error and storable(error), abandoned=context._abandoned)
+        work.outcome = outcome._replace(output=output, error=error and storable(error), abandoned=context._abandoned)
         work.finished_at = self._parts.now()
         self._on_news()
 

@@ -55,11 +55,13 @@ class Ticker(Service):
         set_aside = [id for id, (since, _) in self._set_aside.items() if elapsed - since < SET_ASIDE_SECONDS]
         look = await parts.read(self._look, set_aside)
         faults = [(record, str(record.error)) for record in look.unreadable]
+        left = len(look.plans)
         if look.plans:
             step = partial(tick, machine=parts.machine, is_over=self._executor.is_over)
-            passed_over, culprits = await parts.write_each(step, look.plans)
+            ticks, culprits = await parts.write_each(step, look.plans)
             faults += [(record, gist(error)) for (record, _), error in culprits]
-            for run in passed_over:
+            left -= sum(ticked.plans for ticked in ticks)
+            for run in (run for ticked in ticks for run in ticked.passed_over):
                 emit_ended(run)
         for record, fault in faults:
             if self._set_aside.get(record.id, (0, None))[1] != fault:
@@ -70,7 +72,8 @@ class Ticker(Service):
             await parts.write(pace, parts.scope, parts.settings.catch_up, afresh=self._was_away)
             self._was_away = False
             self._on_turns_given()
-        return AT_ONCE if look.plans or look.more else parts.until(look.next_time)
+        coming = filter(None, [look.next_time, *(due.next for _, due in look.plans)])
+        return AT_ONCE if left or look.more else parts.until(min(coming, default=None))
 
     def _look(self, tx: Transaction, set_aside: list[str]) -> _Look:
         scope = self._parts.scope

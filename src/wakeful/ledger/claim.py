@@ -31,7 +31,7 @@ class Fenced(Exception):
 @dataclass(frozen=True, slots=True)
 class Claim:
     runs: list[LedgerRun]
-    # Where none was ready, when the first will be.
+    # When it is worth claiming again, unless something changes before.
     again_at: datetime | None = None
     # Those that were claimed and did not need to start, or were not allowed to.
     ended: Sequence[LedgerRun] = ()
@@ -67,14 +67,19 @@ def claim(tx: Transaction, generation: str, by: Claimant, slots: Slots, settings
         waiting += found
     if not limited and len({run.owner for run in waiting}) > 1:
         shares = Shares(settings, *tx.line.shares())
+
+    def when_the_next_is_ready() -> datetime | None:
+        return min(filter(None, (tx.line.next_time(queue, lane, full[lane], tx.now) for lane in rooms)), default=None)
+
     if not (chosen := choose(waiting, slots, shares)):
-        times = (tx.line.next_time(queue, lane, full[lane], tx.now) for lane in rooms)
-        return Claim([], min(filter(None, times), default=None))
+        return Claim([], when_the_next_is_ready())
     for lane in rooms:
         # Nearest the end of the round that began after the last one served.
         last, served = by.last_served.get(lane, ""), {run.owner for run in chosen if (run.agent, run.catch_up) == lane}
         by.last_served[lane] = max(served, key=lambda owner: (owner <= last, owner), default=last)
-    return _start(tx, generation, by, chosen, settings)
+    claimed = _start(tx, generation, by, chosen, settings)
+    took_all = len(claimed.runs) == len(waiting) and not by.crowded
+    return replace(claimed, again_at=when_the_next_is_ready()) if took_all else claimed
 
 
 def _in_turn(tx: Transaction, by: Claimant, lane: Lane, full: set[str], room: int, shares: Shares) -> list[Waiting]:
@@ -136,7 +141,7 @@ def _start(tx: Transaction, generation: str, by: Claimant, chosen: list[Waiting]
         if (times := _times(record)) and record.runs >= times:
             _end(tx, record)
     tx.jobs.save_counters({record.id: record for record in counted}.values())
-    return Claim(started, ended=ended)
+    return Claim(started, tx.now, ended)
 
 
 def _admit(tx: Transaction, record: JobRecord, run: LedgerRun, settings: Settings) -> bool:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass, field
 from datetime import datetime
+from typing import NamedTuple
 
 from wakeful.ledger import notices
 from wakeful.ledger.messages import LONGEST_DEFERRAL, tell
@@ -28,7 +29,12 @@ def plan(record: JobRecord, now: datetime) -> Plan:
     return record, plan_due(record.definition, timeline_of(record, record.definition), now)
 
 
-def tick(tx: Transaction, plans: Sequence[Plan], machine: Machine, is_over: Callable[[str], bool]) -> list[LedgerRun]:
+class Ticked(NamedTuple):
+    plans: int
+    passed_over: list[LedgerRun]
+
+
+def tick(tx: Transaction, plans: Sequence[Plan], machine: Machine, is_over: Callable[[str], bool]) -> list[Ticked]:
     """Carries out the plans whose jobs nobody has touched since they were read, so a second ticker is harmless."""
     unchanged = tx.jobs.lock_unchanged([record for record, _ in plans])
     # Copies, since the same plans are tried again if this transaction fails.
@@ -37,7 +43,7 @@ def tick(tx: Transaction, plans: Sequence[Plan], machine: Machine, is_over: Call
     # After a fault of the store, a run may have ended long before its row says so.
     passed_over = settle(tx, plans, {id: [r for r in runs if not is_over(r.id)] for id, runs in open_runs.items()})
     tx.jobs.save_progress([record for record, _ in plans])
-    return passed_over
+    return [Ticked(len(plans), passed_over)]
 
 
 def settle(tx: Transaction, plans: Sequence[Plan], open_runs: Mapping[str, Sequence[LedgerRun]]) -> list[LedgerRun]:

@@ -20,6 +20,7 @@ from wakeful.system.paths import expanded
 
 MOST_REFUSALS = 20
 LONGEST_REFUSAL = 500
+_NO_BRIEF = Brief()
 
 
 # Books what the run has spent and says what it may still. With a guess at a request, that is about to be sent.
@@ -37,7 +38,7 @@ class RunContext:
         self.started_at = run.started_at or run.scheduled_for
         self.attempt = run.attempt
         self.session = run.session
-        self._run, self._brief = run, run.brief or Brief()
+        self._run, self._brief = run, run.brief or _NO_BRIEF
         # What the job that this one follows answered, and what this one's gate printed.
         self.parent_output = self._brief.parent[2] if self._brief.parent else None
         self.gate_output: str | None = None

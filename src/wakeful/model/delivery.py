@@ -17,7 +17,7 @@ class DeliveryStatus(StrEnum):
     FAILED = "failed"
 
 
-@dataclass(slots=True, kw_only=True)
+@dataclass(kw_only=True)
 class Delivery:
     id: str
     run_id: str

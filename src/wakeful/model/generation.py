@@ -4,7 +4,7 @@ from datetime import datetime, timedelta
 from wakeful.system.machine import Machine, Process
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class Generation:
     """One life of an engine. Its runs are stamped with its id, and it keeps renewing a lease."""
 

@@ -70,7 +70,7 @@ class Charge(NamedTuple):
     usage: Usage
 
 
-@dataclass(slots=True, kw_only=True)
+@dataclass(kw_only=True)
 class Run:
     """One attempt at an occurrence, or `count` occurrences in a row that did not run for one reason."""
 
@@ -106,7 +106,7 @@ class Run:
         return data | {"status": str(self.status), "usage": self.usage and self.usage.to_json()}
 
 
-@dataclass(slots=True, kw_only=True)
+@dataclass(kw_only=True)
 class LedgerRun(Run):
     """A run with what the engine needs to know of it."""
 
@@ -153,8 +153,7 @@ class LogEntry(NamedTuple):
     text: str
 
 
-@dataclass(frozen=True, slots=True)
-class Outcome:
+class Outcome(NamedTuple):
     """How a run ended."""
 
     status: Status
@@ -168,8 +167,7 @@ class Outcome:
     abandoned: bool = False
 
 
-@dataclass(frozen=True, slots=True)
-class Progress:
+class Progress(NamedTuple):
     """What a run has done so far. Its log has only the entries that are not yet stored."""
 
     model: str | None = None
@@ -186,8 +184,7 @@ class Progress:
     gate_digest: str | None = None
 
 
-@dataclass(frozen=True, slots=True)
-class Report:
+class Report(NamedTuple):
     """What an engine has to write about a run that it claimed."""
 
     run: LedgerRun

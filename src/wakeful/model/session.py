@@ -24,7 +24,7 @@ class Line(TypedDict):
     call: NotRequired[str]
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class Turn:
     """A user message and all that the agent did about it. History is kept and dropped by whole turns."""
 
@@ -38,7 +38,7 @@ class Turn:
         return {"run_id": self.run_id, "at": iso(self.at), "tokens": self.tokens, "messages": list(self.lines)}
 
 
-@dataclass(slots=True, kw_only=True)
+@dataclass(kw_only=True)
 class Session:
     key: str
     created_at: datetime

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import NamedTuple
 
@@ -29,7 +29,7 @@ class Waiting(NamedTuple):
     profile: str | None
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Slots:
     free: int
     free_for_agents: int
@@ -41,8 +41,9 @@ class Slots:
         room = self.free - (catch_up and self.limit > 1)
         return min(room, self.free_for_agents - (catch_up and self.agent_limit > 1)) if agent else room
 
-    def less(self, *, agent: bool) -> "Slots":
-        return Slots(self.free - 1, self.free_for_agents - agent, self.limit, self.agent_limit)
+    def take(self, *, agent: bool) -> None:
+        self.free -= 1
+        self.free_for_agents -= agent
 
 
 @dataclass(slots=True)
@@ -81,17 +82,21 @@ def choose(ready: Iterable[Waiting], slots: Slots, shares: Shares) -> list[Waiti
         ranked.append((run.catch_up, places[run.owner], len(ranked), run))
         places[run.owner] += 1
     chosen: list[Waiting] = []
-    busy: set[tuple[str, str]] = set()
-    limited = has_limits(shares.settings)
+    jobs, sessions, locks = set[str](), set[str | None](), set[str | None]()
+    limited, slots = has_limits(shares.settings), replace(slots)
     for *_, run in sorted(ranked):
-        needs = {"job": run.job_id if run.exclusive else None, "session": run.session, "lock": run.lock}
-        if slots.room(agent=run.agent, catch_up=run.catch_up) <= 0 or not busy.isdisjoint(needs.items()):
+        if slots.room(agent=run.agent, catch_up=run.catch_up) <= 0 or (run.exclusive and run.job_id in jobs):
+            continue
+        if (run.session and run.session in sessions) or (run.lock and run.lock in locks):
             continue
         if limited and (shares.owner_is_full(run.owner) or run.profile in shares.full_profiles()):
             continue
         chosen.append(run)
-        busy.update((kind, name) for kind, name in (needs | {"job": run.job_id}).items() if name)
-        slots = slots.less(agent=run.agent)
+        jobs.add(run.job_id)
+        sessions.add(run.session)
+        locks.add(run.lock)
+        slots.take(agent=run.agent)
         shares.owners[run.owner] += 1
-        shares.profiles.update([] if run.profile is None else [run.profile])
+        if run.profile is not None:
+            shares.profiles[run.profile] += 1
     return chosen

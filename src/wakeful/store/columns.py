@@ -2,6 +2,7 @@
 
 import json
 from datetime import datetime, timedelta
+from enum import StrEnum
 from functools import lru_cache
 from typing import Any
 
@@ -54,6 +55,25 @@ class Counter(TypeDecorator[int]):
     def result_processor(self, dialect: Dialect, coltype: Any) -> Any:
         # As above. A count that was lost is no reason to stop the job.
         return lambda value: value if isinstance(value, int) else 0
+
+
+class Word(TypeDecorator[StrEnum]):
+    """A member of an enum. A word that is none of them is read as `otherwise`."""
+
+    impl = Text
+    cache_ok = True
+
+    def __init__(self, otherwise: StrEnum) -> None:
+        super().__init__()
+        self.otherwise = otherwise
+
+    def bind_processor(self, dialect: Dialect) -> Any:
+        # The driver is slow with a subclass of str.
+        return str
+
+    def result_processor(self, dialect: Dialect, coltype: Any) -> Any:
+        members = {str(member): member for member in type(self.otherwise)}
+        return lambda word: members.get(word, self.otherwise)
 
 
 class UsageJson(TypeDecorator[Usage]):

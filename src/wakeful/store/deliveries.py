@@ -11,9 +11,9 @@ from wakeful.store.records import Mapper
 from wakeful.store.tables import HEADS, PENDING, deliveries, last_answers
 from wakeful.store.topics import Queries, Topic
 
-_MAPPER = Mapper(Delivery, deliveries)
+DELIVERIES = Mapper(Delivery, deliveries)
 _c = deliveries.c
-_ALL = select(*_MAPPER.columns)
+_ALL = select(*DELIVERIES.columns)
 _STATE = ("status", "reason", "tries", "next_try_at", "error", "finished_at", "progress", "generation")
 _HEAD_OF = _ALL.where(PENDING, _c.target == bindparam("target")).order_by(_c.seq).limit(1)
 
@@ -24,7 +24,7 @@ class Deliveries(Queries):
     def insert(self, new: Sequence[Delivery]) -> None:
         if not new:
             return
-        _MAPPER.insert(self, new)
+        DELIVERIES.insert(self, new)
         self._to_move_up.update(d._target for d in new if d.status == DeliveryStatus.PENDING)
 
     @cached_property
@@ -55,7 +55,7 @@ class Deliveries(Queries):
 
     def save(self, changed: Collection[Delivery]) -> None:
         if changed:
-            _MAPPER.update(self, changed, _STATE)
+            DELIVERIES.update(self, changed, _STATE)
             self._changed.add(Topic.DELIVERIES)
 
     def get(self, id: str) -> Delivery | None:
@@ -86,7 +86,7 @@ class Deliveries(Queries):
     def expire(self, target: str, queued_by: datetime, now: datetime, error: str) -> list[Delivery]:
         old = deliveries.update().where(PENDING, _c.target == target, _c.queued_at <= queued_by)
         ended = old.values(status=DeliveryStatus.FAILED, reason="expired", error=error, finished_at=now)
-        return self._found(ended.returning(*_MAPPER.columns))
+        return self._found(ended.returning(*DELIVERIES.columns))
 
     def of_runs(self, run_ids: Collection[str]) -> dict[str, list[Delivery]]:
         by_run = defaultdict(list)
@@ -130,7 +130,4 @@ class Deliveries(Queries):
         return select(_c.target).where(PENDING, _c.queue == queue)
 
     def _found(self, query: Executable, **parameters: Any) -> list[Delivery]:
-        found = _MAPPER.records(self._execute(query, parameters))
-        for delivery in found:
-            delivery.status = DeliveryStatus(delivery.status)
-        return found
+        return DELIVERIES.records(self._execute(query, parameters))

@@ -10,10 +10,9 @@ from wakeful.store.records import Mapper
 from wakeful.store.tables import NOT_REMOVED, PROMPTS, QUEUED, REMOVED, RUNNING, SCHEDULED, jobs, runs, word
 from wakeful.store.topics import Queries, Topic
 
-_MAPPER = Mapper(JobRecord, jobs)
+JOBS = Mapper(JobRecord, jobs)
 _COUNTERS = ("occurrences", "runs", "failures", "pruned", "last_status", "alerted_at", "gate_digest", "version")
 _PROGRESS = (*_COUNTERS, "state", "reason", "state_since", "cursor", "next_run_at")
-_STATES = {str(state): state for state in JobState}
 
 _LOCKED = jobs.select().order_by(jobs.c.id).with_for_update(key_share=True)
 _BY_IDS = Prepared(_LOCKED.where(among(jobs.c.id, "ids")))
@@ -44,7 +43,7 @@ _NEXT_PROMPT = select(func.min(jobs.c.next_run_at)).where(_IN_QUEUE, PROMPTS)
 class Jobs(Queries):
     def insert(self, records: Sequence[JobRecord]) -> None:
         if records:
-            _MAPPER.insert(self, records)
+            JOBS.insert(self, records)
             self._changed.add(Topic.SCHEDULES)
 
     def save(self, records: Collection[JobRecord]) -> None:
@@ -64,7 +63,7 @@ class Jobs(Queries):
     def _update(self, records: Collection[JobRecord], columns: tuple[str, ...]) -> None:
         for record in records:
             record._version += 1
-        _MAPPER.update(self, records, columns)
+        JOBS.update(self, records, columns)
 
     def get(self, id: str) -> JobRecord | None:
         return next(iter(self._records(jobs.select().where(jobs.c.id == id))), None)
@@ -80,7 +79,7 @@ class Jobs(Queries):
         """It is kept from being pruned until the transaction ends, but is not locked."""
         held = select(jobs.c.id).where(jobs.c.id == record.id).with_for_update(read=True, key_share=True)
         while not self._execute(held).first():
-            self._execute(self._database.upsert(jobs).on_conflict_do_nothing(), _MAPPER.values(record))
+            self._execute(self._database.upsert(jobs).on_conflict_do_nothing(), JOBS.values(record))
 
     def lock_unchanged(self, records: Sequence[JobRecord]) -> set[str]:
         """The ids of those that nobody has written since they were read."""
@@ -180,7 +179,4 @@ class Jobs(Queries):
         return list(self._execute(query.returning(jobs.c.id)).scalars())
 
     def _records(self, query: Prepared | Select[Any], **parameters: Any) -> list[JobRecord]:
-        records = _MAPPER.records(self._rows(query, **parameters))
-        for record in records:
-            record.state = _STATES.get(record.state, JobState.PAUSED)
-        return records
+        return JOBS.records(self._rows(query, **parameters))

@@ -11,7 +11,7 @@ from wakeful.model.record import Scope
 from wakeful.model.run import LedgerRun
 from wakeful.rules.slots import Lane, Waiting
 from wakeful.store.prepared import Prepared, among
-from wakeful.store.runs import runs_from
+from wakeful.store.runs import RUNS
 from wakeful.store.tables import QUEUED, RUNNING, generations, runs, sessions, word
 from wakeful.store.topics import Queries, Topic
 
@@ -124,7 +124,7 @@ class Line(Queries):
             "now": now,
             "hands": generation if to_hand_on else None,
         }
-        return runs_from(self._rows(_START, **values))
+        return RUNS.records(self._rows(_START, **values))
 
     def any_unpaced(self, scope: Scope) -> bool:
         return bool(self._rows(_UNPACED[bool(scope.session)], **scope._asdict()))
@@ -155,10 +155,10 @@ class Line(Queries):
         self._execute(handed.values(handed_by=""))
 
     def orphans(self, queue: str) -> list[LedgerRun]:
-        return runs_from(self._execute(runs.select().where(RUNNING, runs.c.handed_by == "", runs.c.queue == queue)))
+        return RUNS.records(self._execute(runs.select().where(RUNNING, runs.c.handed_by == "", runs.c.queue == queue)))
 
     def handed_by(self, generation: str) -> list[LedgerRun]:
-        return runs_from(self._execute(runs.select().where(RUNNING, runs.c.handed_by == generation)))
+        return RUNS.records(self._execute(runs.select().where(RUNNING, runs.c.handed_by == generation)))
 
     def take(self, run: LedgerRun) -> None:
         self._execute(runs.update().where(runs.c.seq == run.seq).values(generation=run.generation))

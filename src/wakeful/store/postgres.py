@@ -102,6 +102,9 @@ class PostgreSQL:
             yield connection
             connection.commit()
 
+    def keep_a_copy(self, label: str) -> None:
+        pass
+
     def take(self, connection: Connection, name: str) -> None:
         key = int.from_bytes(sha256(f"{self._schema} {name}".encode()).digest()[:8], signed=True)
         connection.execute(_TAKE, {"key": key})

@@ -32,12 +32,14 @@ class Prepared:
         self._statement = statement
         self._compiled: dict[str, _Compiled] = {}
 
-    def rows(self, connection: Connection, /, **given: Any) -> list[list[Any]]:
+    def rows(self, connection: Connection, /, **given: Any) -> Sequence[Sequence[Any]]:
         compiled = self._for(connection.dialect)
         values = [given[name] if name in given else compiled.constants[name] for name in compiled.names]
+        for place, convert in compiled.going_in:
+            values[place] = convert(values[place])
         with Cursor(connection, compiled.sql) as cursor:
-            rows = cursor.execute(compiled.sql, converted(values, compiled.going_in)).fetchall()
-        return [converted(list(row), compiled.coming_out) for row in rows]
+            rows: list[Sequence[Any]] = cursor.execute(compiled.sql, values).fetchall()
+        return list(zip(*by_column(rows, compiled.coming_out), strict=True)) if rows and compiled.coming_out else rows
 
     def _for(self, dialect: Dialect) -> _Compiled:
         if dialect.name not in self._compiled:
@@ -74,11 +76,17 @@ class Cursor:
             raise DBAPIError.instance(self._sql, None, error, driver.Error, dialect=self._connection.dialect) from error
 
 
-def converted(values: list[Any], conversions: Conversions) -> list[Any]:
+def by_column(rows: Iterable[Sequence[Any]], conversions: Conversions) -> list[Sequence[Any]]:
+    """A column at a time, since most are empty or need no conversion."""
+    columns: list[Sequence[Any]] = list(zip(*rows, strict=True))
     for place, convert in conversions:
-        if values[place] is not None:
-            values[place] = convert(values[place])
-    return values
+        if not is_empty(columns[place]):
+            columns[place] = list(map(convert, columns[place]))
+    return columns
+
+
+def is_empty(column: Sequence[Any]) -> bool:
+    return column[0] is None and column.count(None) == len(column)
 
 
 class _Values(TypeDecorator[Iterable[Any]]):

@@ -5,7 +5,7 @@ from typing import Any, Generic, TypeVar
 
 from sqlalchemy import Dialect, Table
 
-from wakeful.store.prepared import Conversions, converted
+from wakeful.store.prepared import Conversions, by_column, is_empty
 from wakeful.store.topics import Queries
 
 T = TypeVar("T")
@@ -35,8 +35,10 @@ class Mapper(Generic[T]):
     def _write(self, tx: Queries, key: str | None, columns: tuple[str, ...], records: Collection[T]) -> None:
         if records:
             values, conversions = self._encoding(columns, tx._connection.dialect)
-            rows = [converted(list(values(record)), conversions) for record in records]
-            tx._database.write_rows(tx._connection, self._table.name, columns, rows, key=key)
+            data = dict(zip(columns, by_column(map(values, records), conversions), strict=True))
+            data = {name: column for name, column in data.items() if key or not is_empty(column)}
+            rows = list(zip(*data.values(), strict=True))
+            tx._database.write_rows(tx._connection, self._table.name, tuple(data), rows, key=key)
 
     def _encoding(self, columns: tuple[str, ...], dialect: Dialect) -> tuple[Callable[[T], Any], Conversions]:
         if (columns, dialect.name) not in self._encodings:
@@ -50,5 +52,9 @@ class Mapper(Generic[T]):
 
     def records(self, rows: Iterable[Iterable[Any]]) -> list[T]:
         """From rows that have `columns`."""
-        kind, names = self._kind, tuple(self._attributes.values())
-        return [kind(**dict(zip(names, row, strict=True))) for row in rows]
+        records, names = [], tuple(self._attributes.values())
+        for row in rows:
+            # A third of what `__init__` costs with so many fields. Those with no column have their class's default.
+            records.append(record := object.__new__(self._kind))
+            vars(record).update(zip(names, row, strict=True))
+        return records

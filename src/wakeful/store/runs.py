@@ -1,5 +1,5 @@
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Sequence
 from datetime import datetime
 from typing import Any
 
@@ -11,10 +11,9 @@ from wakeful.store.records import Mapper
 from wakeful.store.tables import PENDING, QUEUED, RUNNING, deliveries, runs
 from wakeful.store.topics import Queries, Topic
 
-_MAPPER = Mapper(LedgerRun, runs)
+RUNS = Mapper(LedgerRun, runs)
 _PROGRESS = ("model", "usage", "leader", "refusals", "worktree", "booked", "asking")
 _ENDING = (*_PROGRESS, "status", "reason", "started_at", "finished_at", "output", "error")
-_STATUSES = {str(status): status for status in Status}
 
 _BY_IDS = Prepared(runs.select().where(among(runs.c.id, "ids")))
 _OPEN = Prepared(union_all(*(runs.select().where(state, among(runs.c.job_id, "ids")) for state in (RUNNING, QUEUED))))
@@ -25,7 +24,7 @@ _PRUNABLE = runs.c.finished_at.is_not(None) & ~exists().where(deliveries.c.run_i
 class Runs(Queries):
     def insert(self, new: Sequence[LedgerRun]) -> None:
         if new:
-            _MAPPER.insert(self, new)
+            RUNS.insert(self, new)
             self._changed.add(Topic.RUNS)
 
     def save_progress(self, changed: Collection[LedgerRun]) -> None:
@@ -45,7 +44,7 @@ class Runs(Queries):
 
     def _update(self, changed: Collection[LedgerRun], columns: tuple[str, ...], topic: Topic | None = None) -> None:
         if changed:
-            _MAPPER.update(self, changed, columns)
+            RUNS.update(self, changed, columns)
             self._changed.update([topic] if topic else [])
 
     def get(self, ids: Collection[str]) -> dict[str, LedgerRun]:
@@ -181,11 +180,4 @@ class Runs(Queries):
         return [(id, job, count if ordinal and attempt == 1 else 0) for id, job, ordinal, attempt, count in rows]
 
     def _runs(self, query: Prepared | Executable, **parameters: Any) -> list[LedgerRun]:
-        return runs_from(self._rows(query, **parameters))
-
-
-def runs_from(rows: Iterable[Iterable[Any]]) -> list[LedgerRun]:
-    found = _MAPPER.records(rows)
-    for run in found:
-        run.status = _STATUSES[run.status]
-    return found
+        return RUNS.records(self._rows(query, **parameters))

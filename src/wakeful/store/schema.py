@@ -10,7 +10,8 @@ from wakeful.store.database import Database
 from wakeful.store.tables import metadata
 
 MIGRATIONS = Path(__file__).parent / "migrations"
-REVISIONS = sorted(path.name.partition("_")[0] for path in (MIGRATIONS / "versions").glob("[0-9]*.py"))
+# The formats, oldest first. Each has a file named NUMBER_WORDS.py.
+FORMATS = sorted((path.name.partition("_")[0] for path in (MIGRATIONS / "versions").glob("[0-9]*.py")), key=int)
 
 _version = Table("alembic_version", MetaData(), Column("version_num", String(32), primary_key=True))
 # Alembic keeps the migration under way in module globals.
@@ -22,7 +23,7 @@ def make_current(database: Database) -> None:
         revision = _revision(connection, database.location)
     database.check(only_if_quick=True)
     database.adopt()
-    if revision == REVISIONS[-1]:
+    if revision == FORMATS[-1]:
         return
     with database.migrating() as connection:
         # Another process may have got there first.
@@ -30,9 +31,10 @@ def make_current(database: Database) -> None:
         if revision is None:
             metadata.create_all(connection, checkfirst=False)
             _version.create(connection)
-            connection.execute(_version.insert().values(version_num=REVISIONS[-1]))
-        elif revision != REVISIONS[-1]:
-            migrate(connection, REVISIONS[-1])
+            connection.execute(_version.insert().values(version_num=FORMATS[-1]))
+        elif revision != FORMATS[-1]:
+            database.keep_a_copy(f"format-{revision}")
+            migrate(connection, FORMATS[-1])
 
 
 def migrate(connection: Connection, revision: str) -> None:
@@ -52,9 +54,9 @@ def _revision(connection: Connection, location: str) -> str | None:
     revision = connection.scalar(select(_version)) if {_version.name, "generations"} <= tables else None
     if revision is None:
         raise StoreError(f"{location} is a database, but not a wakeful store. It was left as it is: use another path.")
-    if revision not in REVISIONS:
+    if revision not in FORMATS:
         raise StoreError(
-            f"the store {location} has format {quoted(revision)}, from a newer wakeful; this one reads up to "
-            f"{REVISIONS[-1]}. It was left as it is: upgrade wakeful."
+            f"the store {location} has the format {quoted(revision)}, from another version of wakeful. This one reads "
+            f"{', '.join(FORMATS)}. It was left as it is: upgrade wakeful."
         )
     return str(revision)

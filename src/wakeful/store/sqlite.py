@@ -7,10 +7,11 @@ import time
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import AbstractContextManager, closing, contextmanager, suppress
 from functools import partial
+from operator import methodcaller
 from pathlib import Path
 from typing import Any
 
-from sqlalchemy import URL, Connection, QueuePool, StaticPool, Table, create_engine, event
+from sqlalchemy import URL, Connection, Engine, QueuePool, StaticPool, Table, create_engine, event
 from sqlalchemy.dialects.sqlite import insert
 from sqlalchemy.engine import ExceptionContext
 from sqlalchemy.exc import DBAPIError, IntegrityError
@@ -19,9 +20,12 @@ from wakeful.errors import StoreError
 from wakeful.store.database import OnChange
 from wakeful.store.prepared import Cursor
 from wakeful.store.topics import Topic
+from wakeful.system.paths import drafted
 
 BUSY_SECONDS = 10.0
 POLL_SECONDS = 0.08
+# About half of what fills the log to where the next commit would stop to empty it, and so make a run late.
+ROWS_TO_A_CHECKPOINT = 100
 # A store up to this size is checked for damage whenever it is opened, which takes a few milliseconds.
 CHECKED_ON_OPEN = 4 * 1024 * 1024
 
@@ -52,23 +56,43 @@ class SQLite:
         self._turn = threading.Lock()
         if path:
             self._create_for_owner_only(path)
-        make = partial(create_engine, URL.create("sqlite"), creator=self._connect, hide_parameters=True)
         # One connection does all the writing. So its cache stays warm, and it can tell others' commits from its own.
-        self._engine = make(poolclass=QueuePool, pool_size=1, max_overflow=-1) if path else make(poolclass=StaticPool)
-        self._readers = make(poolclass=QueuePool, max_overflow=-1, pool_use_lifo=True) if path else self._engine
-        for engine in (self._engine, self._readers) if path else ():
-            event.listen(engine, "handle_error", _start_afresh)
+        self._engine = self._pool(cache_kib=4096, pool_size=1)
+        # Each commit empties a reader's cache, so a large one would only take memory.
+        self._readers = self._pool(cache_kib=512, pool_use_lifo=True) if path else self._engine
+
+    def _pool(self, *, cache_kib: int, **options: Any) -> Engine:
+        make = partial(
+            create_engine, URL.create("sqlite"), creator=lambda: self._connect(cache_kib), hide_parameters=True
+        )
+        if not self._path:
+            return make(poolclass=StaticPool)
+        engine = make(poolclass=QueuePool, max_overflow=-1, **options)
+        event.listen(engine, "handle_error", _start_afresh)
+        return engine
 
     @contextmanager
     def transaction(self, *, write: bool, changed: Collection[Topic] = ()) -> Iterator[Connection]:
         engine = self._engine if write else self._readers
-        with self._faults(), self._my_turn(write=write), engine.begin() as connection:
+        with self._faults(), self._my_turn(write=write), engine.connect() as connection, connection.begin():
             # A reader that turns writer can fail at once, so a writer takes the lock before it reads.
-            connection.exec_driver_sql("BEGIN IMMEDIATE" if write else "BEGIN")
+            with Cursor(connection, begin := "BEGIN IMMEDIATE" if write else "BEGIN") as cursor:
+                cursor.execute(begin)
             yield connection
 
     def migrating(self) -> AbstractContextManager[Connection]:
         return self.transaction(write=True)
+
+    def keep_a_copy(self, label: str) -> None:
+        if self._path:
+            try:
+                with drafted(target := Path(f"{self._path}.{label}.backup")) as draft:
+                    self.copy_to(draft)
+            except (OSError, StoreError) as error:
+                raise StoreError(
+                    f"the store {self.location} needs an upgrade, but its backup {target} cannot be written ({error}). "
+                    "It was left as it is: make room for a copy beside it."
+                ) from error
 
     def take(self, connection: Connection, name: str) -> None:
         pass
@@ -141,16 +165,22 @@ class SQLite:
         self._readers.dispose()
 
     def _poll(self, on_change: OnChange, done: threading.Event) -> None:
-        seen = version = None
+        seen, checkpointed = None, 0
         while not done.wait(POLL_SECONDS):
             # The engine's own queries report a store that is out of order.
-            with suppress(sqlite3.Error, DBAPIError), self._turn, closing(self._engine.raw_connection()) as writer:
-                version = writer.dbapi_connection, writer.driver_connection.execute("PRAGMA data_version").fetchone()  # type: ignore[union-attr]
-            if version != seen:
-                seen = version
-                on_change(list(Topic))
+            with suppress(sqlite3.Error, DBAPIError):
+                with self._turn, closing(self._engine.raw_connection()) as held:
+                    writer: Any = held.driver_connection
+                    version, rows = (writer, writer.execute("PRAGMA data_version").fetchone()), writer.total_changes
+                if version != seen:
+                    seen = version
+                    on_change(list(Topic))
+                if abs(rows - checkpointed) >= ROWS_TO_A_CHECKPOINT:
+                    checkpointed = rows
+                    with self._readers.connect() as connection:
+                        connection.exec_driver_sql("PRAGMA wal_checkpoint(PASSIVE)")
 
-    def _connect(self) -> sqlite3.Connection:
+    def _connect(self, cache_kib: int) -> sqlite3.Connection:
         if self._gone:
             raise StoreError("the store was in memory, and has been closed: make a new scheduler")
         # With mode=rw, a store that was deleted meanwhile is an error and not a new, empty file.
@@ -159,11 +189,11 @@ class SQLite:
             address, timeout=BUSY_SECONDS, isolation_level=None, check_same_thread=False, uri=True
         )
         try:
-            connection.text_factory = partial(str, encoding="utf-8", errors="replace")
+            connection.text_factory = methodcaller("decode", "utf-8", "replace")
             connection.execute("PRAGMA synchronous=FULL")
             # On macOS a plain fsync leaves the data in the drive's cache.
             connection.execute("PRAGMA fullfsync=ON")
-            connection.execute("PRAGMA cache_size=-8192")
+            connection.execute(f"PRAGMA cache_size=-{cache_kib}")
             connection.execute("PRAGMA journal_size_limit=16777216")
         except sqlite3.Error:
             connection.close()

@@ -1,5 +1,4 @@
 import os
-import tempfile
 import threading
 import weakref
 from collections.abc import Collection, Iterator
@@ -25,7 +24,7 @@ from wakeful.store.sqlite import SQLite
 from wakeful.store.topics import Topic
 from wakeful.store.views import Views
 from wakeful.system.clock import Clock
-from wakeful.system.paths import expanded
+from wakeful.system.paths import drafted, expanded
 
 
 class Transaction:
@@ -130,9 +129,7 @@ class Store:
         if Path(f"{target}-wal").exists():
             raise InvalidInput(f"{target} is a store that is in use, or was not closed: give another file")
         try:
-            with tempfile.TemporaryDirectory(dir=target.parent, prefix=".wakeful-backup-") as folder:
-                draft = Path(folder).absolute() / "draft"
-                draft.touch(mode=0o600)
+            with drafted(target) as draft:
                 if isinstance(self._database, SQLite):
                     self._database.copy_to(draft)
                 with closing(Store(draft, self.clock)) as copy:
@@ -140,7 +137,6 @@ class Store:
                         self.copy_to(copy)
                     with copy.write() as transaction:
                         transaction.generations.disown()
-                draft.replace(target)
         except OSError as error:
             raise StoreError(f"{target} cannot be written: {error.strerror}. Give another file.") from error
 

@@ -13,11 +13,14 @@ from sqlalchemy import (
     MetaData,
     Table,
     Text,
-    false,
+    and_,
     literal_column,
 )
 
-from wakeful.store.columns import Counter, Json, Moment, Numbers, ProcessText, UsageJson
+from wakeful.model.delivery import DeliveryStatus
+from wakeful.model.record import JobState
+from wakeful.model.run import Status
+from wakeful.store.columns import Counter, Json, Moment, Numbers, ProcessText, UsageJson, Word
 
 
 def word(text: str) -> ColumnElement[str]:
@@ -40,7 +43,7 @@ jobs = Table(
     Column("id", Text, primary_key=True),
     Column("name", Text, nullable=False),
     Column("owner", Text),
-    Column("state", Text, nullable=False),
+    Column("state", Word(JobState.PAUSED), nullable=False),
     Column("reason", Text),
     Column("next_run_at", Moment),
     Column("created_at", Moment, nullable=False),
@@ -89,7 +92,7 @@ runs = Table(
     Column("first_scheduled_for", Moment),
     Column("attempt", Integer, nullable=False),
     Column("count", BigInteger, nullable=False),
-    Column("status", Text, nullable=False),
+    Column("status", Word(Status.FAILED), nullable=False),
     Column("reason", Text),
     Column("queue", Text),
     Column("agent", Boolean, nullable=False),
@@ -108,22 +111,23 @@ runs = Table(
     Column("output", Text),
     Column("session", Text),
     Column("lock", Text),
-    Column("deferred", Boolean, nullable=False, server_default=false()),
+    Column("deferred", Boolean, nullable=False),
     Column("parent", Text),
-    Column("depth", Integer, nullable=False, server_default="0"),
+    Column("depth", Integer, nullable=False),
     Column("refusals", Json),
     Column("worktree", Json),
     Column("payer", Text),
-    Column("booked", Integer, nullable=False, server_default="0"),
+    Column("booked", Integer, nullable=False),
     Column("asking", UsageJson),
-    Column("owner", Text, nullable=False, server_default=""),
+    Column("owner", Text, nullable=False),
     Column("profile", Text),
     Column("handed_by", Text),
 )
 QUEUED = runs.c.status == word("queued")
 RUNNING = runs.c.status == word("running")
 # The rare endings, which would otherwise have to be looked for among all the others.
-UNUSUAL = runs.c.status.not_in([word("queued"), word("running"), word("ok")])
+# For NOT IN, SQLite would build a table at each write.
+UNUSUAL = and_(*(runs.c.status != word(status) for status in ("ok", "queued", "running")))
 Index("runs_by_id", runs.c.id, unique=True)
 # The backstop behind the ticker's compare-and-set: no attempt at an occurrence can have two rows.
 Index("runs_once", runs.c.job_id, runs.c.ordinal, runs.c.attempt, unique=True)
@@ -188,7 +192,7 @@ deliveries = Table(
     Column("job", Text, nullable=False),
     Column("job_id", Text, nullable=False),
     Column("kind", Text, nullable=False),
-    Column("status", Text, nullable=False),
+    Column("status", Word(DeliveryStatus.FAILED), nullable=False),
     Column("reason", Text),
     Column("target", Text, nullable=False),
     Column("queue", Text, nullable=False),

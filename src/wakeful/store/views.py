@@ -6,11 +6,13 @@ from typing import Any, Generic, Literal, NamedTuple, TypeVar
 
 from sqlalchemy import BigInteger, ColumnElement, Select, exists, false, func, null, select, type_coerce, union_all
 
-from wakeful.model.delivery import Delivery, DeliveryStatus
+from wakeful.model.delivery import Delivery
 from wakeful.model.record import JobRecord, JobState
 from wakeful.model.run import LedgerRun, Status
 from wakeful.schedules.moments import FIRST
-from wakeful.store.records import Mapper
+from wakeful.store.deliveries import DELIVERIES
+from wakeful.store.jobs import JOBS
+from wakeful.store.runs import RUNS
 from wakeful.store.tables import (
     NOT_REMOVED,
     PENDING,
@@ -33,11 +35,9 @@ HEAVIEST_PAGE = 16 * 1024 * 1024
 GIST = 300
 _MICROSECOND = timedelta(microseconds=1)
 
-_JOBS, _RUNS, _DELIVERIES = Mapper(JobRecord, jobs), Mapper(LedgerRun, runs), Mapper(Delivery, deliveries)
 _LEFT_OUT: dict[str, Any] = {"snapshot": null()}
 _CUT_SHORT = _LEFT_OUT | {name: func.substr(runs.c[name], 1, GIST) for name in ("output", "error")}
-_WHOLE, _IN_BRIEF = (select(*(own.get(c.name, c) for c in _RUNS.columns)) for own in (_LEFT_OUT, _CUT_SHORT))
-_STATES = {str(state): state for state in JobState}
+_WHOLE, _IN_BRIEF = (select(*(own.get(c.name, c) for c in RUNS.columns)) for own in (_LEFT_OUT, _CUT_SHORT))
 _WITH_STATUS: dict[str, ColumnElement[bool]] = {
     **{status: UNUSUAL & (runs.c.status == status) for status in Status},
     Status.QUEUED: QUEUED,
@@ -147,7 +147,7 @@ class Views(Queries):
         r = union_all(rows.where(c.ordinal > last), rows.where(c.ordinal.is_(None))).subquery().c
         query = select(r.number, r.status, func.sum(r.n), func.max(r.id), func.min(r.first_scheduled_for))
         return [
-            Cell(min(int(number), count - 1), Status(status), int(n), run_id, since)
+            Cell(min(int(number), count - 1), status, int(n), run_id, since)
             for number, status, n, run_id, since in self._execute(query.group_by(r.number, r.status))
         ]
 
@@ -163,11 +163,8 @@ class Views(Queries):
         return Page(self.deliveries_by_key(keys[:limit])[::-1], keys[limit - 1] if len(keys) > limit else None)
 
     def deliveries_by_key(self, keys: Collection[int]) -> list[Delivery]:
-        query = select(*_DELIVERIES.columns).where(deliveries.c.seq.in_(keys)).order_by(deliveries.c.seq)
-        found = _DELIVERIES.records(self._execute(query))
-        for delivery in found:
-            delivery.status = DeliveryStatus(delivery.status)
-        return found
+        query = select(*DELIVERIES.columns).where(deliveries.c.seq.in_(keys)).order_by(deliveries.c.seq)
+        return DELIVERIES.records(self._execute(query))
 
     def oldest_pending(self) -> datetime | None:
         return self._execute(select(func.min(deliveries.c.queued_at)).where(PENDING)).scalar()
@@ -181,17 +178,12 @@ class Views(Queries):
         return set(self._execute(select(runs.c.seq).where(RUNNING, *_equal((runs.c.job_id, job_id)))).scalars())
 
     def _jobs(self, query: Select[Any]) -> list[JobRecord]:
-        found = _JOBS.records(self._execute(query))
-        for record in found:
-            record.state = _STATES.get(record.state, JobState.PAUSED)
-        return found
+        return JOBS.records(self._execute(query))
 
     def _runs(self, query: Select[Any]) -> Iterator[LedgerRun]:
         with self._execute(query) as rows:
             for row in rows:
-                (run,) = _RUNS.records([row])
-                run.status = Status(run.status)
-                yield run
+                yield from RUNS.records([row])
 
 
 def _equal(*pairs: tuple[ColumnElement[Any], str | None]) -> list[ColumnElement[bool]]:
