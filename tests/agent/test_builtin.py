@@ -1,11 +1,12 @@
 import json
 import socket
+from itertools import islice
 from pathlib import Path
 
 import pytest
 from pydantic_ai.models import known_model_names
 
-from support.model_server import HANG, Refusal
+from support.model_server import HANG, Refusal, Use, _event, _Messages
 from support.waiting import ended, until
 from wakeful import At, Job, Prompt, Scheduler, Usage
 from wakeful.agent.routes import DEFAULT_MODEL, misspelt_provider, models_for
@@ -31,6 +32,7 @@ def ask(provider, monkeypatch):
             run = scheduler.get_run(queued)
             ask.log = list(scheduler.logs(run))
             ask.retries = scheduler.runs(status="queued")
+            ask.booked = list(scheduler.usage().values())
             scheduler.cancel_all()
             return run
 
@@ -198,6 +200,16 @@ def test_a_request_that_hangs_can_be_cancelled(scheduler, provider, monkeypatch)
 def test_an_answer_that_was_cut_off_says_so(ask, provider):
     provider.finish_reason = "length"
     assert ask().output == "All is well.\n\n[Cut off by the model's limit of output.]"
+
+
+def test_an_answer_that_anthropic_streams_unasked_and_breaks_off_is_marked_or_booked(ask, provider, monkeypatch):
+    whole, last = _Messages.stream, []
+    monkeypatch.setattr(_Messages, "stream", lambda answer: [*islice(whole(answer), 6), *last])
+    provider.default = ["It is safe to", Use("fail_run", {"reason": "Half a call"})]
+    assert ask(model="anthropic:claude-haiku-4-5").output == "It is safe to\n\n[Cut off by a fault at the provider.]"
+    last.append(_event("error", error={"type": "overloaded_error", "message": "Overloaded"}))
+    assert "Overloaded" in ask(model="anthropic:claude-haiku-4-5").error
+    assert [spent.requests for spent in ask.booked] == [2]
 
 
 def test_no_provider_that_pydantic_ai_knows_is_taken_for_a_slip():

@@ -42,7 +42,7 @@ def fault_of(error: exceptions.AgentRunError, model: Model) -> RunFailed:
 def was_turned_away(error: exceptions.AgentRunError) -> bool:
     """Otherwise the provider may have done the work, and may bill it."""
     unsent = isinstance(error, exceptions.ModelConnectionError) and error.phase == "connect"
-    return unsent or (isinstance(error, exceptions.ModelHTTPError) and error.status_code >= 400)
+    return unsent or (isinstance(error, exceptions.ModelHTTPError) and error.status_code >= 400 and not error.in_stream)
 
 
 def _what_it_said(error: exceptions.AgentRunError) -> str:

@@ -62,7 +62,7 @@ class AgentTurn:
         self._lines = [Line(role="user", text=text)]
         self._messages: list[ModelMessage] = [ModelRequest([UserPromptPart(text)])]
         self._steps = 0
-        self.has_acted = self._has_heard = False
+        self.has_acted = False
 
     async def go_on(self, model: Model, name: str) -> str:
         bench, context = self._bench, self._context
@@ -98,13 +98,13 @@ class AgentTurn:
             try:
                 response = await self._ask(model, [*earlier, *self._messages], parameters)
             except AgentRunError as error:
-                if was_turned_away(error) and not self._has_heard:
+                if was_turned_away(error):
                     await after_request(context, name, None)
                 raise fault_of(error, model) from None
             self._record(response)
             await after_request(context, name, _usage_of(response, name, guess, context))
             # Whoever reads it must not take a part for the whole, and half a call must not be run.
-            if cut_by := CUT_OFF.get(response.finish_reason or ""):
+            if cut_by := CUT_OFF.get("error" if response.state == "incomplete" else response.finish_reason or ""):
                 mark = f"\n\n[Cut off by {cut_by}.]"
                 if bench.audience:
                     bench.audience.said(mark)
@@ -118,7 +118,6 @@ class AgentTurn:
     ) -> ModelResponse:
         # The ledger does the retrying, where it shows and can move on to another key.
         # A cache costs more to write, and pays only where a turn goes on.
-        self._has_heard = False
         settings, audience = ModelSettings(max_retries=0, cache=self.has_acted), self._bench.audience
         if audience is None or isinstance(model, LocalModel):
             return await model_request(model, messages, model_settings=settings, model_request_parameters=parameters)
@@ -126,7 +125,6 @@ class AgentTurn:
             model, messages, model_settings=settings, model_request_parameters=parameters
         ) as stream:
             async for event in stream:
-                self._has_heard = True
                 match event:
                     case (
                         PartStartEvent(part=TextPart(content=text))
@@ -139,7 +137,7 @@ class AgentTurn:
             or (response.provider_details or {}).get("finish_reason")
             or response.usage.output_tokens
         ):
-            # A stream ends by saying why, or at least with its usage.
+            # pydantic-ai misses a break in OpenAI's chat protocol, whose stream ends by saying why or with its usage.
             response.finish_reason = "error"
         return response
 
