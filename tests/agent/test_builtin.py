@@ -48,7 +48,7 @@ def test_a_run_records_its_answer_transcript_model_and_usage(ask, provider, mode
     assert run.usage == Usage(requests=1, input_tokens=11, output_tokens=7)
     assert [entry.kind for entry in ask.log] == ["instructions", "user", "assistant"]
     (request,) = provider.requests
-    assert request.key == "secret-a"
+    assert (request.key, request.path.count("/v1")) == ("secret-a", 1)
     for told in ("digest", run.job_id, "+09:00 (Asia/Tokyo)", "on time", "Nobody is there", "NO_REPLY", "Be kind."):
         assert told in json.dumps(request.body)
 

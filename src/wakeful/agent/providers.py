@@ -40,6 +40,9 @@ def _provider(name: str, route: Route, secrets: set[str]) -> Provider[Any]:
         # Left to itself, a provider would send the key in its usual variable to this profile's endpoint.
         options["api_key"] = read_secret(env=auth.env, file=auth.file, command=auth.command) if auth.given else "none"
         options |= {"base_url": auth.base_url} if auth.base_url else {}
+    if name == "anthropic" and "base_url" in options:
+        # Its SDK adds this itself, where OpenAI's expects to be given it.
+        options["base_url"] = options["base_url"].rstrip("/").removesuffix("/v1")
     if name == "ollama" and not os.environ.get("OLLAMA_BASE_URL"):
         options.setdefault("base_url", OLLAMA_URL)
     if key := (options["api_key"] if auth and auth.given else kind.credential_from_env()):
