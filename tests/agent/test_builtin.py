@@ -58,6 +58,13 @@ def test_each_run_is_a_new_conversation(ask, provider):
     assert [len(request.body["messages"]) for request in provider.requests] == [2, 2]
 
 
+@pytest.mark.parametrize("model", ["openai:m", "anthropic:m"])
+def test_the_certificates_are_loaded_only_once(ask, monkeypatch, model):
+    ask(model=model)
+    monkeypatch.setenv("SSL_CERT_FILE", "gone")
+    assert ask(model=model).status == "ok"
+
+
 def test_an_empty_answer_is_not_asked_for_again(ask, provider):
     provider.default = ""
     run = ask()

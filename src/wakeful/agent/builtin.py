@@ -56,7 +56,7 @@ class BuiltInAgent:
                 return await turn.go_on(
                     self._local.model(route.model, note, audience.said if audience else None), route.model
                 )
-            async with await in_thread(partial(hosted_model, route, secrets), "wakeful-preflight") as model:
+            async with hosted_model(route, secrets) as model:
                 return await turn.go_on(model, route.model)
 
         bench = Bench(job, profile, context, workspace, around.desk_for(context), audience, around.own_files)
@@ -78,7 +78,7 @@ class BuiltInAgent:
             if route.provider == LOCAL:
                 await self._local.check(route.model, fetch=fetch)
             else:
-                async with await in_thread(partial(hosted_model, route, secrets), "wakeful-preflight") as model:
+                async with hosted_model(route, secrets) as model:
                     await in_thread(partial(probe, model), "wakeful-preflight")
             return str(route)
 

@@ -4,31 +4,50 @@ import inspect
 import os
 import socket
 import urllib.request
+from collections.abc import AsyncIterator, Callable
+from contextlib import AsyncExitStack, asynccontextmanager
+from functools import partial
 from typing import Any
 from urllib.parse import urlsplit
 
+import httpx2
 from pydantic_ai.exceptions import UserError
-from pydantic_ai.models import Model, infer_model, known_model_names
-from pydantic_ai.providers import Provider, infer_provider, infer_provider_class
+from pydantic_ai.models import DEFAULT_HTTP_TIMEOUT, Model, infer_model, known_model_names
+from pydantic_ai.providers import Provider, infer_provider_class
+from pydantic_ai.providers.gateway import gateway_provider
 
 from wakeful.agent.routes import Route
+from wakeful.channels.web import _certificates
 from wakeful.errors import did_you_mean, quoted
 from wakeful.model.context import RunFailed
 from wakeful.system.secrets import MissingSecret, read_secret
+from wakeful.system.threads import in_thread
 
 OLLAMA_URL = "http://localhost:11434/v1"
 CONNECT_SECONDS = 5
 
 
-def hosted_model(route: Route, secrets: set[str]) -> Model:
-    """Blocks. Adds the key that it used to `secrets`."""
-    try:
-        return infer_model(route.model, provider_factory=lambda name: _provider(name, route, secrets))
-    except (MissingSecret, UserError, ImportError) as error:
-        raise RunFailed(str(error), reason="preflight") from None
+@asynccontextmanager
+async def hosted_model(route: Route, secrets: set[str]) -> AsyncIterator[Model]:
+    """Adds the key that it used to `secrets`."""
+    async with AsyncExitStack() as stack:
+        try:
+            client = await stack.enter_async_context(await in_thread(_client, "wakeful-preflight"))
+            make = partial(infer_model, route.model, lambda name: _provider(name, route, secrets, client))
+            model = await in_thread(make, "wakeful-preflight")
+        except (MissingSecret, UserError, ImportError) as error:
+            raise RunFailed(str(error), reason="preflight") from None
+        yield await stack.enter_async_context(model)
 
 
-def _provider(name: str, route: Route, secrets: set[str]) -> Provider[Any]:
+def _client() -> httpx2.AsyncClient:
+    """A provider's own would load the certificates anew for each run, which is slow."""
+    return httpx2.AsyncClient(
+        verify=_certificates(), timeout=httpx2.Timeout(DEFAULT_HTTP_TIMEOUT, connect=CONNECT_SECONDS)
+    )
+
+
+def _provider(name: str, route: Route, secrets: set[str], client: httpx2.AsyncClient) -> Provider[Any]:
     try:
         kind = infer_provider_class(name)
     except ValueError:
@@ -48,9 +67,17 @@ def _provider(name: str, route: Route, secrets: set[str]) -> Provider[Any]:
     if key := (options["api_key"] if auth and auth.given else kind.credential_from_env()):
         secrets.add(key)
 
+    accepted = inspect.signature(kind).parameters
+    # Other vendors' SDKs have timeouts or HTTP libraries of their own.
+    shared = {"http_client": client} if accepted.keys() & {"openai_client", "anthropic_client"} else {}
+    make: Callable[..., Provider[Any]] = (
+        partial(gateway_provider, name.removeprefix("gateway/"))
+        if name.startswith("gateway/")
+        else partial(kind, **shared)
+    )
     if not options:
         try:
-            return infer_provider(name)
+            return make()
         except UserError:
             if not kind.credential_env_vars or key:
                 raise
@@ -59,16 +86,12 @@ def _provider(name: str, route: Route, secrets: set[str]) -> Provider[Any]:
                 "or give the agent an auth profile in the config"
             ) from None
     if name.startswith("gateway/"):
-        from pydantic_ai.providers.gateway import gateway_provider
-
-        gateway: Provider[Any] = gateway_provider(name.removeprefix("gateway/"), **options)
-        return gateway
-    accepted = inspect.signature(kind).parameters
+        return make(**options)
     if "base_url" in options and (other := next((n for n in ("azure_endpoint", "api_base") if n in accepted), None)):
         options[other] = options.pop("base_url")
     for option in options.keys() - accepted.keys():
         raise UserError(f"the provider {name} takes no {option} from an auth profile: set it up by its own variables")
-    return kind(**options)
+    return make(**options)
 
 
 def endpoint_of(model: Model) -> str:
