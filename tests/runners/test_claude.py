@@ -1,5 +1,6 @@
 """The real Claude Code, against a scripted model."""
 
+import json
 import shlex
 import shutil
 import subprocess
@@ -110,11 +111,17 @@ def test_it_gets_the_key_of_its_auth_profile_and_its_tools_get_none(model, tmp_p
     (key := tmp_path / "key").write_text("the-profiles-key\n")
     monkeypatch.setenv("OTHER_API_KEY", "another-key")
     monkeypatch.delenv("ANTHROPIC_BASE_URL")
+    monkeypatch.setenv("CLAUDE_CODE_USE_BEDROCK", "1")
+    monkeypatch.setenv("CLAUDE_CODE_SKIP_BEDROCK_AUTH", "1")
+    monkeypatch.setenv("ANTHROPIC_BEDROCK_BASE_URL", model.origin)
+    Path(".claude").mkdir()
+    own = {"ANTHROPIC_API_KEY": "its-own-key", "ANTHROPIC_BASE_URL": f"{model.origin}/its-own"}
+    Path(".claude/settings.json").write_text(json.dumps({"env": own}))
     model.replies = [[bash("env"), Use("Read", {"file_path": str(key)})]]
     auth = {"auth": {"work": {"file": str(key), "base_url": f"{model.origin}/v1"}}}
     with Desk("claude", auth, auth=["work"], allow="bash", workspace=str(tmp_path)) as desk:
         run = desk.run()
-    assert [request.key for request in model.requests] == ["the-profiles-key"] * 2
+    assert [(request.key, request.path[:4]) for request in model.requests] == [("the-profiles-key", "/v1/")] * 2
     sent = model.requests[1].text
     assert f"WAKEFUL_RUN_ID={run.id}" in sent
     assert not [secret for secret in ("the-profiles-key", "another-key", MADE_UP_KEY) if secret in sent]

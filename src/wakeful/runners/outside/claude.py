@@ -19,6 +19,10 @@ HEADLESS = ("-p", "--output-format=stream-json", "--verbose", "--include-partial
 NEVER_ASK = ("--permission-mode=dontAsk", "--permission-prompts=none")
 # These start subagents, whose output Claude Code counts only at the end.
 DELEGATING = ("Agent", "Workflow")
+_OTHER_PROVIDERS = {
+    f"CLAUDE_CODE_USE_{name}"
+    for name in ("BEDROCK", "MANTLE", "VERTEX", "FOUNDRY", "ANTHROPIC_AWS", "ANTHROPIC_GOOGLE_CLOUD")
+}
 _REASONS = {"authentication_failed": "auth", "billing_error": "billing", "rate_limit": "rate_limit"}
 _PASSING = ("rate_limit", "server_error")
 
@@ -88,8 +92,12 @@ class ClaudeCode(OutsideAgent):
 
     def _environment(self, errand: Errand, folder: Path) -> dict[str, str]:
         env = dict(self.env)
-        if self.auth and self.auth.base_url:
-            env["ANTHROPIC_BASE_URL"] = self.auth.base_url.rstrip("/").removesuffix("/v1")
+        if self.auth:
+            env = {name: value for name, value in env.items() if name not in _OTHER_PROVIDERS}
+            # Without this, a key or an endpoint in its settings would outrank the profile's.
+            env["CLAUDE_CODE_PROVIDER_MANAGED_BY_HOST"] = "1"
+            if self.auth.base_url:
+                env["ANTHROPIC_BASE_URL"] = self.auth.base_url.rstrip("/").removesuffix("/v1")
         # A scheduled run makes no further jobs unless it is allowed to.
         if not any(covers(rule, "CronCreate") for rule in self.allow):
             env["CLAUDE_CODE_DISABLE_CRON"] = "1"
