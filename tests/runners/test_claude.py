@@ -99,6 +99,16 @@ def test_it_may_do_what_the_rules_allow_and_is_refused_the_rest_without_waiting(
     )
 
 
+def test_a_path_is_denied_at_any_depth_or_by_its_full_name(model, tmp_path):
+    files = [tmp_path / "work" / name for name in ("keys/a", "deep/keys/a", "deep/er/a.pem", "open")]
+    for file in files:
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_text("words")
+    model.replies = [[Use("Read", {"file_path": str(file)}) for file in files]]
+    with Desk("claude", deny=["read_file(keys/*)", f"read_file({tmp_path}/*.pem)"]) as desk:
+        assert set(desk.run().refusals) == {f"Read({file})" for file in files[:-1]}
+
+
 def test_a_wildcard_allows_the_shell_and_its_folder_but_not_what_is_denied(model, tmp_path):
     model.replies = [[bash("mkdir made"), write(tmp_path / "work/new"), Use("Read", {"file_path": "new"})]]
     with Desk("claude", allow="*", deny="Skill") as desk:

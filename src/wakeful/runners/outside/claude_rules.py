@@ -7,6 +7,8 @@ from pathlib import Path
 from wakeful.model.permissions import Rule
 from wakeful.runners.outside.agent import covers, is_mcp
 
+_ANY_DEPTH = "**/"
+
 
 def allowed_tools(rules: Iterable[Rule], servers: Iterable[str]) -> Iterator[str]:
     """It reads its folder without a rule. Its `Edit` rules hold for every tool that writes."""
@@ -22,9 +24,11 @@ def denied_tools(rules: Iterable[Rule], servers: Iterable[str]) -> Iterator[str]
     for rule in rules:
         yield from _shell_and_its_own(rule, servers)
         if covers(rule, "read_file"):
-            yield from [f"Read({_path(rule.pattern)})"] if rule.pattern else ["Read", "Grep", "Glob"]
+            yield from [f"Read({_path(rule.pattern, _ANY_DEPTH)})"] if rule.pattern else ["Read", "Grep", "Glob"]
         if covers(rule, "write_file", "edit_file"):
-            yield from [f"Edit({_path(rule.pattern)})"] if rule.pattern else ["Edit", "Write", "NotebookEdit"]
+            yield from (
+                [f"Edit({_path(rule.pattern, _ANY_DEPTH)})"] if rule.pattern else ["Edit", "Write", "NotebookEdit"]
+            )
         if covers(rule, "cron_create"):
             yield "CronCreate"
 
@@ -45,8 +49,10 @@ def _shell_and_its_own(rule: Rule, servers: Iterable[str]) -> Iterator[str]:
         yield from (f"mcp__{server}" for server in servers if covers(rule, f"mcp__{server}__*"))
 
 
-def _path(pattern: str) -> str:
+def _path(pattern: str, start: str = "./") -> str:
     """Our `*` takes in slashes. Its paths are written as in .gitignore, where only `**` does."""
-    if pattern.startswith(("/", "~")):
-        return pattern
-    return "./" + re.sub(r"(^|/)\*(?!\*)", r"\1**/*", pattern.removeprefix("./"))
+    path = re.sub(r"(^|/)\*(?!\*)", r"\1**/*", pattern.removeprefix("./"))
+    if path.startswith("/"):
+        # After one slash, it would be a path from its folder.
+        return "//" + path.lstrip("/")
+    return path if path.startswith("~") else start + path
