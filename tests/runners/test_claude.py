@@ -4,6 +4,7 @@ import json
 import shlex
 import shutil
 import subprocess
+import time
 from pathlib import Path
 
 import pytest
@@ -241,6 +242,7 @@ def test_it_falls_back_as_the_profile_says_and_the_run_names_the_model_that_answ
     [
         (Refusal(401, f"bad key {MADE_UP_KEY}", "authentication_error"), "auth", False),
         (Refusal(400, "Your credit balance is too low", "invalid_request_error"), "billing", False),
+        (Refusal(402, "pay first", "billing_error"), "billing", False),
         (Refusal(429, "slow down", "rate_limit_error"), "rate_limit", True),
     ],
 )
@@ -251,6 +253,17 @@ def test_a_providers_refusal_fails_the_run_with_its_reason(model, refusal, reaso
         assert (run.status, run.reason, run.output, run.usage) == ("failed", reason, None, None)
         assert MADE_UP_KEY not in run.error + "".join(desk.log(run))
         assert len(desk.scheduler.runs("job")) == 1 + is_retried
+
+
+def test_a_retry_waits_for_the_end_of_a_subscriptions_limit(model, monkeypatch):
+    monkeypatch.delenv("ANTHROPIC_API_KEY")
+    monkeypatch.setenv("CLAUDE_CODE_OAUTH_TOKEN", MADE_UP_KEY)
+    limit = {"status": "rejected", "reset": int(time.time()) + 7200, "representative-claim": "five_hour"}
+    model.default = Refusal(429, headers={f"anthropic-ratelimit-unified-{key}": limit[key] for key in limit})
+    with Desk("claude") as desk, desk.scheduler.running():
+        desk.first_attempt()
+        [retry] = desk.scheduler.runs("job", status="queued")
+    assert limit["reset"] <= retry.not_before.timestamp() < limit["reset"] + 600
 
 
 def test_a_flag_that_it_does_not_know_shows_in_the_error(model):

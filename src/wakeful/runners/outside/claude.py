@@ -3,6 +3,8 @@
 import json
 import shlex
 import tempfile
+import time
+from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
@@ -119,6 +121,8 @@ class _Turn:
         # There is one more for each background task that wakes it again. The last one counts.
         self._result: Event = {}
         self._api_error = ""
+        # Of a subscription, in seconds since 1970.
+        self._limit_ends: float | None = None
         self._last_message: list[str] = []
         self._has_begun = False
 
@@ -146,7 +150,10 @@ class _Turn:
                 raise errand.failure(f"{said}: raise the agent's max_steps, if need be", "steps")
         if result.get("is_error"):
             reason = _REASONS.get(self._api_error, "provider" if self._api_error else "error")
-            raise errand.failure(said, reason, passing=self._api_error in _PASSING)
+            fault = errand.failure(said, reason, passing=self._api_error in _PASSING)
+            if reason == "rate_limit" and self._limit_ends:
+                fault.retry_after = timedelta(seconds=self._limit_ends - time.time())
+            raise fault
         return said
 
     async def _on_event(self, event: Event) -> None:
@@ -163,6 +170,11 @@ class _Turn:
                 await self._meter.began(message)
             case {"type": "stream_event", "event": {"type": "message_delta", "delta": delta, "usage": usage}}:
                 await self._meter.ended(usage, goes_on=delta.get("stop_reason") == "tool_use")
+            case {"type": "rate_limit_event", "rate_limit_info": {"status": "rejected", "resetsAt": moment}}:
+                self._limit_ends = moment
+            case {"type": "assistant", "api_error_status": 402}:
+                # It calls this one unknown.
+                self._api_error = "billing_error"
             case {"type": "assistant", "error": str(error)}:
                 self._api_error = error
             case {"type": "assistant" | "user", "message": {"content": [*blocks]} as message}:
