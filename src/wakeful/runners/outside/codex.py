@@ -29,7 +29,7 @@ _FAULTS = (
 
 class Codex(OutsideAgent):
     program, install = "codex", "Install Codex (npm install -g @openai/codex)"
-    vendor, key_variables = "openai", ("CODEX_API_KEY", "OPENAI_API_KEY")
+    vendor, key_variables = "openai", ("CODEX_API_KEY", "OPENAI_API_KEY", "CODEX_ACCESS_TOKEN")
     honours = frozenset({"allow", "deny", "auth", "sandbox", "network", "mcp_servers"})
 
     def check(self) -> None:
