@@ -1,3 +1,4 @@
+import json
 import os
 import re
 import shutil
@@ -289,6 +290,25 @@ def test_an_mcp_server_gives_more_tools_under_the_same_rules(act, provider, monk
     assert (run.status, run.refusals, is_alive(pid)) == ("ok", ['mcp__other__brew({"cups": 1})'], False)
     assert "cups" in results[1]
     assert provider.requests[0].tools["mcp__kitchen__brew"]["description"] == "Make tea."
+
+
+LIBRARY = """
+from mcp import types
+from mcp.server import MCPServer
+
+def fetch():
+    page = types.TextResourceContents(uri="file:///one", text="Page one")
+    return [types.EmbeddedResource(resource=page), types.ResourceLink(name="two", uri="file:///two")]
+
+server = MCPServer("library")
+server.add_tool(fetch)
+server.run()
+"""
+
+
+def test_the_model_reads_a_file_that_an_mcp_tool_gives(act):
+    profile = f'allow = ["mcp__l"]\nmcp_servers.l.command = {json.dumps([sys.executable, "-c", LIBRARY])}'
+    assert act(Use("mcp__l__fetch"), "ok", profile=profile)[1] == ["Page one\n[resource_link file:///two]"]
 
 
 def test_an_mcp_server_may_be_at_a_url(act):

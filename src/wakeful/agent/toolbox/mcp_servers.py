@@ -115,9 +115,19 @@ class McpTools:
             result = await client.call_tool(own_name, dict(arguments or {}))
         except Exception as error:
             return ToolResult.error(f"Error: {error}")
-        parts = [getattr(part, "text", None) or f"[{part.type}]" for part in result.content]
+        parts = [_in_words(part.model_dump()) for part in result.content]
         text = clipped("\n".join(parts) or as_text(result.structured_content), LONGEST_RESULT)
         return ToolResult.error(text) if result.is_error else ToolResult(text)
+
+
+def _in_words(part: Mapping[str, Any]) -> str:
+    """A file comes as a resource, or as a link to one."""
+    match part.get("resource", part):
+        case {"text": str(text)}:
+            return text
+        case {"uri": uri}:
+            return f"[{part['type']} {uri}]"
+    return f"[{part['type']}]"
 
 
 def _load(given: Mapping[str, str | SecretReference]) -> dict[str, str]:
