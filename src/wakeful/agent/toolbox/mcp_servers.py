@@ -3,6 +3,7 @@
 import asyncio
 import re
 import tempfile
+import zlib
 from collections.abc import Mapping
 from contextlib import AsyncExitStack, suppress
 from functools import partial
@@ -98,10 +99,9 @@ class McpTools:
         while True:
             page = await client.list_tools(cursor=cursor)
             for tool in page.tools:
-                name = re.sub(r"[^A-Za-z0-9_-]", "_", f"mcp__{server}__{tool.name}")[:LONGEST_NAME]
-                tools.append(
-                    Tool(name, tool.description or "", tool.input_schema, partial(self._call, client, name, tool.name))
-                )
+                name = re.sub(r"[^A-Za-z0-9_-]", "_", f"mcp__{server}__{tool.name}")
+                call = partial(self._call, client, name, tool.name)
+                tools.append(Tool(_shortened(name), tool.description or "", tool.input_schema, call))
             if not (cursor := page.next_cursor):
                 return tools
 
@@ -118,6 +118,12 @@ class McpTools:
         parts = [_in_words(part.model_dump()) for part in result.content]
         text = clipped("\n".join(parts) or as_text(result.structured_content), LONGEST_RESULT)
         return ToolResult.error(text) if result.is_error else ToolResult(text)
+
+
+def _shortened(name: str) -> str:
+    """Two long names may differ only at their ends."""
+    mark = f"_{zlib.crc32(name.encode()):08x}"
+    return name if len(name) <= LONGEST_NAME else name[: LONGEST_NAME - len(mark)] + mark
 
 
 def _in_words(part: Mapping[str, Any]) -> str:
