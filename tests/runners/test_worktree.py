@@ -69,6 +69,18 @@ def test_a_sandboxed_agent_can_commit_in_its_worktree_but_not_plant_a_hook(agent
     assert [(repo / name).exists() for name in (".git/hooks/x", "y")] == [False, False]
 
 
+def test_a_sandboxed_agent_has_git_in_a_worktree_that_is_linked_by_relative_paths(agent, provider, repo, tmp_path):
+    need(shutil.which("bwrap"), "bubblewrap is not installed")
+    # As `git worktree add --relative-paths` writes them, from version 2.48 on.
+    sh("git worktree add -q ../tree; echo ../../../../tree/.git >.git/worktrees/tree/gitdir", repo)
+    (tmp_path / "tree/.git").write_text("gitdir: ../repo/.git/worktrees/tree\n")
+    scheduler = agent('allow = ["bash"]\nsandbox = true')
+    provider.replies = [Use("bash", {"command": "git log --format=%s"}), "ok"]
+    scheduler.add(Job("j", Every("1h"), Prompt("p"), cwd=tmp_path / "tree"))
+    scheduler.run("j", wait=True)
+    assert provider.requests[1].last == "one"
+
+
 def test_a_folder_that_is_no_repository_fails_before_anything_runs(cli, tmp_path):
     cli("add", "j", "--every", "1h", "--command", "touch ran", "--worktree")
     assert "needs a git repository" in cli("run", "j", "--wait", code=1).err

@@ -68,7 +68,10 @@ def _git_mounts(workspace: Path) -> list[tuple[str, str, str]]:
         with suppress(RunFailed):
             own = Path(git(str(workspace), "rev-parse", "--absolute-git-dir"))
             # The agent may have written that file itself, so the repository must name this folder in turn.
-            if (own / "gitdir").is_file() and Path((own / "gitdir").read_text().strip()) == repository:
+            # With worktree.useRelativePaths, it does so from where it is.
+            if (own / "gitdir").is_file() and Path(
+                os.path.normpath(own / (own / "gitdir").read_text().strip())
+            ) == repository:
                 fixed = [repository, *(own / name for name in ("gitdir", "commondir"))]
                 repository = own.parent.parent
         if not fixed:
