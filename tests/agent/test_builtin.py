@@ -192,6 +192,10 @@ def test_an_endpoint_that_is_down_is_named_and_tried_again_later(ask):
     assert f"the endpoint http://{address} cannot be reached" in run.error
 
 
+def test_a_fault_of_tls_is_named(ask, provider):
+    assert "SSL" in ask(keys=(), auth={"k": {"base_url": provider.url.replace("http", "https")}}).error
+
+
 def test_a_request_that_hangs_can_be_cancelled(scheduler, provider, monkeypatch):
     monkeypatch.setenv("OPENAI_BASE_URL", provider.url)
     scheduler._settings = type(scheduler._settings)()

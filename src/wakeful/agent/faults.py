@@ -27,7 +27,9 @@ def fault_of(error: exceptions.AgentRunError, model: Model) -> RunFailed:
     said = _what_it_said(error)
     match error:
         case exceptions.ModelConnectionError(phase="connect"):
-            return unreachable(model, error.__cause__ or said)
+            # The SDKs say only "Connection error.", and the reason is in what they caught.
+            caught = error.__cause__ and error.__cause__.__cause__
+            return unreachable(model, str(caught or "") or said)
         case exceptions.ModelQuotaExceededError():
             return RunFailed(f"the account is out of credit ({said}). Top it up.", reason="billing")
         case exceptions.ModelAuthenticationError():
