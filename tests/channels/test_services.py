@@ -121,6 +121,13 @@ def test_wide_characters_stay_within_a_limit_in_bytes(url, limit, texts):
     assert "".join(parts).count("😀") == 2000
 
 
+def test_each_part_for_matrix_has_an_id_of_its_own(receiver, deliver):
+    receiver.default = (200, {}, '{"user_id": "@bot:home", "room_id": "!room:home"}')
+    deliver(f"matrix://{receiver.address}/!room:home?token=hushhush", "word " * 4000)
+    paths = [request.path for request in receiver.requests if request.method == "PUT"]
+    assert len(set(paths)) == len(paths) == 3
+
+
 def test_the_url_cannot_make_apprise_cut_a_part(stand_in, receiver, deliver):
     deliver(stand_in(f"{DISCORD}?overflow=truncate"), "q " * 3000)
     assert sum(request.json["content"].count("q") for request in receiver.requests) == 3000

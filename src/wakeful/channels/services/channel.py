@@ -1,6 +1,7 @@
 """Sends a message through one of Apprise's plugins."""
 
 from datetime import timedelta
+from uuid import UUID, uuid4
 
 from apprise import NotifyBase, NotifyType
 
@@ -55,6 +56,9 @@ class ServiceChannel(Channel):
 
     def _hand_over(self, message: Message, part: str) -> bool:
         body_format = format_for(self._plugin, markdown=message.markdown)
+        # Given a token, Matrix's plugin keeps one id for all that it sends, and the server drops a repeat with a 200.
+        if isinstance(vars(self._plugin).get("transaction_id"), UUID):
+            vars(self._plugin)["transaction_id"] = uuid4()
         # Not `notify`, which would convert the part again, and cut it where the URL or the plugin says so.
         return self._plugin.send(
             body=part,
