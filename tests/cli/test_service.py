@@ -10,10 +10,12 @@ import subprocess
 import sys
 from pathlib import Path
 
+import psutil
 import pytest
 
 from support.programs import need
 from support.waiting import lines_of
+from wakeful.system.machine import Machine
 
 ANALYZE = shutil.which("systemd-analyze")
 STAND_IN = """#!/bin/sh
@@ -183,3 +185,15 @@ def test_a_url_with_a_password_is_not_recorded_under_any_name(cli, monkeypatch):
 def test_a_relative_python_path_names_the_same_folders_in_the_service(cli, tmp_path, monkeypatch):
     monkeypatch.setenv("PYTHONPATH", ".:src:/opt/jobs")
     assert launch_agent(cli)[0]["EnvironmentVariables"]["PYTHONPATH"] == f"{tmp_path}:{tmp_path}/src:/opt/jobs"
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it sets the clock through a stand-in for /proc")
+def test_on_macos_a_live_engine_is_not_taken_for_dead_once_the_clock_is_set(tmp_path, monkeypatch):
+    (tmp_path / str(os.getpid())).symlink_to(f"/proc/{os.getpid()}")
+    (tmp_path / "stat").write_text("btime 1000\n")
+    with monkeypatch.context() as patch:
+        patch.setattr(psutil, "PROCFS_PATH", str(tmp_path))
+        patch.setattr(sys, "platform", "darwin")
+        with Machine().presence(None) as engine:
+            (tmp_path / "stat").write_text("btime 1002\n")
+            assert Machine().is_alive(engine)

@@ -78,6 +78,8 @@ def birth_of(pid: int) -> str | None:
 
     try:
         process = psutil.Process(pid)
-        return None if process.status() == psutil.STATUS_ZOMBIE else str(process.create_time())
+        # The hash is of the pid and the kernel's own start time. On macOS `create_time` adds however far the clock
+        # has been set since psutil was imported, so two processes would disagree about a third.
+        return None if process.status() == psutil.STATUS_ZOMBIE else str(hash(process))
     except psutil.NoSuchProcess:
         return None
