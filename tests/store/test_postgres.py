@@ -1,5 +1,6 @@
 """What is particular to PostgreSQL."""
 
+import gc
 import shutil
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
@@ -139,6 +140,7 @@ def test_it_works_through_a_transaction_pooler(postgres, url):
                 other.add_many(Job(str(n), At("now"), SAY, deliver="file:out") for n in range(20))
                 until(lambda: len(other.deliveries(status="sent")) == 20)
                 assert {run.status for run in other.runs()} == {"ok"}
+                until(lambda: psycopg.Notify not in map(type, gc.get_objects()))
         finally:
             pooler.terminate()
 

@@ -1,4 +1,4 @@
-"""Everything that is particular to PostgreSQL. No connection keeps any state, so a pooler may serve it."""
+"""Everything that is particular to PostgreSQL. No query needs a connection's state, so a pooler may serve it."""
 
 import json
 import logging
@@ -73,7 +73,7 @@ class PostgreSQL:
         self._free_writers: list[str] = []
         self._engine = create_engine(
             "postgresql+psycopg://",
-            creator=self._connect,
+            creator=self._connect_for_pool,
             hide_parameters=True,
             pool_size=5,
             max_overflow=-1,
@@ -167,6 +167,12 @@ class PostgreSQL:
 
     def _connect(self, *, autocommit: bool = False) -> "psycopg.Connection[Any]":
         return psycopg.connect(**self._parameters, prepare_threshold=None, autocommit=autocommit)
+
+    def _connect_for_pool(self) -> "psycopg.Connection[Any]":
+        connection = self._connect()
+        # A pooler hands the listener's notifications to any client, and psycopg keeps for ever those that nobody takes.
+        connection.add_notify_handler(lambda notice: None)
+        return connection
 
     def _begun(self, *, write: bool, again: bool = True) -> Connection:
         connection = self._engine.connect()
