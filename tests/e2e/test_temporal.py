@@ -1,7 +1,10 @@
 """Engines that hand their runs to workers, through a real Temporal server."""
 
 import asyncio
+import shutil
 import signal
+import ssl
+import subprocess
 from collections import Counter
 from uuid import uuid4
 
@@ -11,9 +14,11 @@ from temporalio.client import Client
 from support.model_server import Use
 from support.postgres import free_port
 from support.programs import need
+from support.proxy import Proxy
 from support.temporal import TEMPORAL, temporal_server
 from support.waiting import ended, is_alive, lines_of, until
-from wakeful import At, Command, Job, Prompt
+from wakeful import At, Command, Job, Prompt, WakefulError
+from wakeful.temporal import connect_to
 
 WAITS = 'echo "$WAKEFUL_JOB $$" >>witness; until [ -e "go-$WAKEFUL_JOB" ]; do sleep 0.05; done; echo done'
 
@@ -143,3 +148,26 @@ def test_a_server_that_is_not_there_is_named(start):
     for command in ("serve", "worker"):
         program = start(command, "--temporal", f"127.0.0.1:{free_port()}")
         assert (program.wait(), "Temporal cannot be reached" in program.errors) == (1, True)
+
+
+def test_a_namespace_that_is_not_there_is_named(temporal, monkeypatch):
+    monkeypatch.setenv("TEMPORAL_NAMESPACE", "absent")
+    with pytest.raises(WakefulError, match="Namespace absent is not found"):
+        asyncio.run(connect_to(temporal))
+
+
+def test_tls_and_a_client_certificate_come_from_temporals_own_variables(temporal, monkeypatch):
+    openssl = need(shutil.which("openssl"), "OpenSSL is not installed")
+    request = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -keyout key -out certificate -subj /CN=ours"
+    extensions = " -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE"
+    subprocess.run([openssl, *(request + extensions).split()], capture_output=True, check=True)
+    context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH, cafile="certificate")
+    context.load_cert_chain("certificate", "key")
+    context.set_alpn_protocols(["h2"])
+    context.verify_mode = ssl.CERT_REQUIRED
+    for name, path in {"SERVER_CA_CERT": "certificate", "CLIENT_CERT": "certificate", "CLIENT_KEY": "key"}.items():
+        monkeypatch.setenv(f"TEMPORAL_TLS_{name}_PATH", path)
+    proxy = Proxy(int(temporal.rpartition(":")[2]))
+    proxy._listener = context.wrap_socket(proxy._listener, server_side=True)
+    with proxy:
+        asyncio.run(connect_to(f"127.0.0.1:{proxy.port}"))

@@ -1,6 +1,7 @@
 from contextlib import suppress
 from datetime import timedelta
 
+from temporalio.api.workflowservice.v1 import DescribeNamespaceRequest
 from temporalio.client import Client, WorkflowFailureError
 from temporalio.common import WorkflowIDReusePolicy
 from temporalio.envconfig import ClientConfig
@@ -21,11 +22,15 @@ async def connect(address: str) -> Client:
     try:
         options = ClientConfig.load_client_connect_config()
         options["target_host"] = address
-        return await Client.connect(**options)
-    except (RuntimeError, ValueError, OSError) as error:
+        client = await Client.connect(**options)
+        # Connecting succeeds whatever the namespace is.
+        await client.workflow_service.describe_namespace(DescribeNamespaceRequest(namespace=client.namespace))
+    except (RuntimeError, ValueError, OSError, RPCError) as error:
         raise WakefulError(
-            f"Temporal cannot be reached at {quoted(address)} ({str(error)[:300]}). Check that it is up, and HOST:PORT."
+            f"Temporal cannot be reached at {quoted(address)} ({str(error)[:300]}). Check that it is up, HOST:PORT, "
+            "and the namespace, TLS and key in the TEMPORAL_ variables or its config file."
         ) from None
+    return client
 
 
 class TemporalFleet:
