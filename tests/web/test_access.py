@@ -46,7 +46,9 @@ def test_the_read_only_token_reads_everything_and_changes_nothing(site):
     before = site.scheduler.add(JOB)
     program, person = site.client("only-reads"), site.person("only-reads")
     for method, path in routes(site):
-        if method != "GET":
+        if path == "/preview":
+            assert "at 09:00" in person.submit(path, {"schedule": "cron", "cron.expr": "0 9 * * *"}).text
+        elif method != "GET":
             assert program.request(method, path).status_code == 403, path
             assert person.submit(path).status_code in (401, 403), path
         elif not path.endswith("/events"):

@@ -11,10 +11,11 @@ from wakeful.errors import quoted
 from wakeful.web.access import Access, Caller
 from wakeful.web.refusals import refusal
 from wakeful.web.rendering import STYLE_DIGEST
-from wakeful.web.visits import SIGN_IN, SIGN_OUT, cookie_name, is_for_a_program, now_of, route_of
+from wakeful.web.visits import PREVIEW, SIGN_IN, SIGN_OUT, cookie_name, is_for_a_program, now_of, route_of
 
 LARGEST_REQUEST = 1024 * 1024
 _READING = ("GET", "HEAD")
+_CHANGING_NOTHING = (SIGN_OUT, PREVIEW)
 _HEADERS = {
     # The digest lets the sign-in page carry the style sheet, since nothing is served before it.
     "content-security-policy": (
@@ -74,7 +75,7 @@ class Guard:
         if route != SIGN_IN:
             if caller is None:
                 raise HTTPException(401, "give the token as `Authorization: Bearer TOKEN`: `wakeful token` prints it")
-            if not (reading or caller.may_write or route == SIGN_OUT):
+            if not (reading or caller.may_write or route in _CHANGING_NOTHING):
                 raise HTTPException(403, "this token only reads: use the one that `wakeful token` prints")
         if (length := headers.get("content-length", "")).isdecimal():
             _check_size(int(length[:20]))

@@ -10,7 +10,7 @@ from pydantic import AfterValidator
 from wakeful.scheduler import Scheduler
 
 API = "/api/v1"
-SIGN_IN, SIGN_OUT = "/sign-in", "/sign-out"
+SIGN_IN, SIGN_OUT, PREVIEW = "/sign-in", "/sign-out", "/preview"
 
 
 def scheduler_of(request: Request) -> Scheduler:

@@ -17,7 +17,7 @@ from wakeful.web.pages.job_form import Form, blank_form, changes_in, form_for, j
 from wakeful.web.pages.posting import Posted
 from wakeful.web.refusals import status_for
 from wakeful.web.rendering import go_to, path_to, render, zone_of
-from wakeful.web.visits import Key, Served, now_of
+from wakeful.web.visits import PREVIEW, Key, Served, now_of
 
 router = APIRouter()
 
@@ -71,7 +71,7 @@ def save_job(request: Request, scheduler: Served, job: Key, form: Posted) -> Res
     return go_to(request, path_to("jobs", record.id))
 
 
-@router.post("/preview")
+@router.post(PREVIEW)
 def preview(request: Request, form: Posted) -> Response:
     return render(request, "preview", preview=_preview(request, form))
 
