@@ -84,13 +84,15 @@ def test_metrics_count_what_happened_with_labels_that_do_not_grow(sandbox, host)
     box.scheduler.run("late")
     after = scrape(site)
     assert after.keys() == before.keys()
-    assert all(name.startswith("wakeful_") for name, *_ in after)
+    assert all(name.startswith("wakeful_") and not name.endswith("_created") for name, *_ in after)
     expected = {
         ("wakeful_runs_total", "ok"): 3,
         ("wakeful_runs_total", "failed"): 1,
         ("wakeful_runs_total", "skipped"): 4,
         ("wakeful_run_lateness_seconds_count",): 4,
         ("wakeful_run_lateness_seconds_sum",): 50 + 20,
+        ("wakeful_run_lateness_seconds_bucket", "15.0"): 2,
+        ("wakeful_run_lateness_seconds_bucket", "60.0"): 4,
         ("wakeful_run_duration_seconds_count",): 4,
         ("wakeful_tokens_total", "input"): 100,
         ("wakeful_cost_dollars_total",): 0.25,

@@ -3,10 +3,11 @@
 import threading
 from collections.abc import Iterator
 from datetime import timedelta
+from math import inf
 
 from fastapi import APIRouter, Request
-from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, CollectorRegistry, Counter, Histogram, generate_latest
-from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
 from starlette.responses import JSONResponse, PlainTextResponse, Response
 
 from wakeful.insight.events import Event, Feed
@@ -41,8 +42,26 @@ def metrics(request: Request) -> Response:
     return Response(request.app.state.metrics.scrape(), media_type=CONTENT_TYPE_PLAIN_0_0_4)
 
 
+class _Histogram:
+    def __init__(self, bounds: tuple[float, ...]) -> None:
+        self._up_to, self._sum = dict.fromkeys((*bounds, inf), 0), 0.0
+
+    def observe(self, seconds: float) -> None:
+        self._sum += seconds
+        for bound in self._up_to:
+            self._up_to[bound] += seconds <= bound
+
+    def family(self, name: str, meaning: str) -> Metric:
+        buckets = [("+Inf" if bound == inf else str(float(bound)), count) for bound, count in self._up_to.items()]
+        return HistogramMetricFamily(name, meaning, buckets, self._sum)
+
+
 class Metrics:
-    """Of the whole store, whichever process did the work. Counters start at 0, and catch up at each scrape."""
+    """Of the whole store, whichever process did the work. Counters start at 0, and catch up at each scrape.
+
+    The library's own counters would add `_created` series, and under PROMETHEUS_MULTIPROC_DIR would be written among
+    the metrics of an application that mounts ours.
+    """
 
     def __init__(self, scheduler: Scheduler) -> None:
         self._scheduler, self._feed, self._lock = scheduler, Feed(scheduler._store), threading.Lock()
@@ -50,38 +69,27 @@ class Metrics:
             self._began, self._spent_before = tx.now, tx.books.since(STORE, tx.now - SLOT)
         # Each job's last row of occurrences that did not run, and how many of them are counted, since such a row grows.
         self._spans: dict[str, tuple[int, int]] = {}
-        self._registry = registry = CollectorRegistry()
-        self._runs = Counter("wakeful_runs", "Runs that have ended.", ["status"], registry=registry)
-        self._deliveries = Counter("wakeful_deliveries", "Deliveries that have ended.", ["status"], registry=registry)
-        self._lateness = Histogram(
-            "wakeful_run_lateness_seconds", "From an occurrence to its start.", buckets=_LATENESS, registry=registry
-        )
-        self._duration = Histogram(
-            "wakeful_run_duration_seconds", "From a run's start to its end.", buckets=_DURATION, registry=registry
-        )
         # A series that appears only with its first failure would hide that failure from rate().
-        for status in sorted(set(Status) - set(OPEN)):
-            self._runs.labels(status)
-        for outcome in sorted(set(DeliveryStatus) - {DeliveryStatus.PENDING}):
-            self._deliveries.labels(outcome)
-        registry.register(self)
+        self._runs = dict.fromkeys(sorted(set(Status) - set(OPEN)), 0)
+        self._deliveries = dict.fromkeys(sorted(set(DeliveryStatus) - {DeliveryStatus.PENDING}), 0)
+        self._lateness, self._duration = _Histogram(_LATENESS), _Histogram(_DURATION)
 
     def scrape(self) -> bytes:
         with self._lock:
             for events in self._feed.look():
                 for event in events:
                     self._count(event)
-            return generate_latest(self._registry)
+            return generate_latest(self)
 
     def _count(self, event: Event) -> None:
         run = event.run
         if event.delivery:
-            self._deliveries.labels(event.delivery.status).inc()
+            self._deliveries[event.delivery.status] += 1
         elif run and event.kind == "run.started":
             if run.trigger == SCHEDULE and run.attempt == 1:
                 self._lateness.observe(_seconds(event.at - run.scheduled_for))
         elif isinstance(run, LedgerRun):
-            self._runs.labels(run.status).inc(self._new_occurrences(run))
+            self._runs[run.status] += self._new_occurrences(run)
             if run.started_at:
                 self._duration.observe(_seconds(event.at - run.started_at))
 
@@ -110,6 +118,13 @@ class Metrics:
             ("outbox_age_seconds", "How long the oldest has been pending.", _seconds(tx.now - (oldest or tx.now))),
         ):
             yield GaugeMetricFamily(f"wakeful_{name}", meaning, value)
+        for name, counts in (("runs", self._runs), ("deliveries", self._deliveries)):
+            ended = CounterMetricFamily(f"wakeful_{name}", f"{name.capitalize()} that have ended.", labels=["status"])
+            for status, count in counts.items():
+                ended.add_metric([status], count)
+            yield ended
+        yield self._lateness.family("wakeful_run_lateness_seconds", "From an occurrence to its start.")
+        yield self._duration.family("wakeful_run_duration_seconds", "From a run's start to its end.")
         jobs = GaugeMetricFamily("wakeful_jobs", "Jobs.", labels=["state"])
         for name, count in state.jobs.items():
             jobs.add_metric([name], count)
