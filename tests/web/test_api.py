@@ -104,8 +104,10 @@ def test_bad_input_is_refused_with_its_cause_and_nothing_is_saved(api):
         ({"retrys": 2}, 'Did you mean "retries"'),
         ({"name": "x" * 201}, "200 characters"),
         ({"name": "\ud800"}, "not text"),
+        ({"workdays": "ECB"}, "a country's code"),
         ({"cwd": "/no/such/folder"}, "does not exist"),
         ({"deliver": [{}]}, "a target is"),
+        ({"times": True}, "times: must be a number, but it is true"),
         ({"enabled": "no"}, "true or false"),
     ]:
         response = api.post("/jobs", content=json.dumps(TEA | change))
@@ -116,6 +118,11 @@ def test_bad_input_is_refused_with_its_cause_and_nothing_is_saved(api):
     for query in ("/runs?staus=ok", "/runs?status=fine", "/jobs?limit=0", "/runs?cursor=x", "/jobs?owner=%00"):
         assert api.get(query).status_code == 400
     assert api.get("/jobs?all=true").json() == []
+
+
+def test_true_is_no_count_even_where_the_count_is_1(api):
+    api.post("/jobs", json=TEA | {"pause_after": 1})
+    assert "must be a number" in api.patch("/jobs/tea", json={"pause_after": True}).json()["error"]
 
 
 def test_any_name_can_stand_in_an_address(api):

@@ -55,12 +55,21 @@ def _positive(length: timedelta) -> timedelta:
     return length
 
 
+def _no_boolean(value: object) -> object:
+    if isinstance(value, bool):
+        raise ValueError(f"must be a number, but it is {str(value).lower()}")
+    return value
+
+
+# pydantic takes true for 1. Its strict mode does not, but refuses the "3" of a flag or a form as well.
+NO_BOOLEAN = BeforeValidator(_no_boolean)
+
 Name = Annotated[str, AfterValidator(checked_name)]
 Text = Annotated[str, AfterValidator(_text)]
 ModelName = Annotated[str, Field(max_length=4096), AfterValidator(_text)]
 Duration = Annotated[timedelta, BeforeValidator(parse_duration), PlainSerializer(format_duration, when_used="json")]
 PositiveDuration = Annotated[Duration, AfterValidator(_positive)]
-Count = Annotated[int, Field(ge=1, le=10**9)]
+Count = Annotated[int, Field(ge=1, le=10**9), NO_BOOLEAN]
 
 
 def explain(error: ValidationError, known: tuple[str, ...] = ()) -> str:

@@ -39,7 +39,7 @@ def read_changes(data: Mapping[str, Any], record: JobRecord, now: datetime) -> d
         if data[name] != stands[name]:
             raise InvalidInput(f"{name}: cannot be edited: pause or resume the job instead")
     shown = job_as_shown(old, defaults=True)
-    changes = {name: value for name, value in data.items() if name not in STANDING and shown.get(name, ...) != value}
+    changes = {name: value for name, value in data.items() if name not in STANDING and _differs(shown, name, value)}
     if "schedule" in changes:
         changes["schedule"] = read_schedule(changes["schedule"], now, old.schedule)
     if "action" in changes:
@@ -117,6 +117,11 @@ def next_times(schedule: Any, options: Mapping[str, Any], now: datetime, count: 
 def what_it_has(unknown: str, names: Sequence[str]) -> str:
     """A sentence to follow the refusal of a name."""
     return did_you_mean(unknown, names) or f" It has {', '.join(names) or 'none'}."
+
+
+def _differs(shown: Mapping[str, Any], name: str, value: Any) -> bool:
+    # To Python, true equals 1.
+    return shown.get(name, ...) != value or type(shown[name]) is not type(value)
 
 
 def _read_action(data: Any, old: Mapping[str, Any] | None = None) -> Action:
