@@ -1,4 +1,5 @@
 import json
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from urllib.parse import quote
 
@@ -260,3 +261,18 @@ def test_what_a_route_would_not_read_is_refused_and_nothing_is_done(api, schedul
     assert (scheduler.get("tea").enabled, scheduler.runs("tea")) == (True, [])
     assert api.post("/jobs/tea/run", content="a=webhook").status_code == 202
     assert api.post("/pause-all", json={}).status_code == 200
+
+
+def test_holidays_are_right_when_several_requests_ask_at_once(api):
+    def first_run_after_christmas_eve(year):
+        body = {"schedule": {"kind": "cron", "expr": "0 9 25-31 12 *"}, "skip_holidays": "AU-NSW"}
+        return api.post("/next", params={"after": f"{year}-12-24", "count": 1}, json=body).json()[0][5:10]
+
+    usual = sys.getswitchinterval()
+    sys.setswitchinterval(1e-5)
+    try:
+        with ThreadPoolExecutor(8) as threads:
+            days = set(threads.map(first_run_after_christmas_eve, sorted([*range(2040, 2060)] * 4)))
+    finally:
+        sys.setswitchinterval(usual)
+    assert min(days) == "12-27"

@@ -57,8 +57,8 @@ class Calendar:
         if any(entry[:10] <= text <= entry[-10:] for entry in self.skip_dates):
             return f"{text} is one of its dates to skip"
         for place in filter(None, (self.skip_holidays, self.workdays)):
-            is_off = not _holidays(place).is_working_day(day) if place == self.workdays else False
-            holiday = _holidays(place).get(day)
+            year = _holidays(place, day.year)
+            is_off, holiday = place == self.workdays and not year.is_working_day(day), year.get(day)
             if is_off or (holiday and place == self.skip_holidays):
                 return f"{text} is {holiday or 'not a working day'} in {place}"
         return None
@@ -124,23 +124,29 @@ def read_dates(given: Any) -> tuple[str, ...]:
 
 def read_place(text: str) -> str:
     country, _, region = str(text).strip()[:100].partition("-")
-    found = _holidays(f"{country.upper()}-{region}" if region else country.upper())
-    return f"{found.country}-{found.subdiv}" if found.subdiv else str(found.country)
+    return _place(country.upper(), region)
 
 
 @lru_cache(maxsize=256)
-def _holidays(place: str) -> Any:
+def _place(country: str, region: str) -> str:
     import holidays
 
-    country, _, region = place.partition("-")
-    try:
-        regions = holidays.country_holidays(country if country.isalpha() and len(country) <= 3 else "?").subdivisions
-    except NotImplementedError:
-        raise InvalidInput(
-            f"no holidays are known for {quoted(country)}: give a country's code, such as US or DE-BY"
-        ) from None
+    # `country_holidays` also answers to the names of stock exchanges.
+    if country not in holidays.registry.EntityLoader.get_country_codes():
+        raise InvalidInput(f"no holidays are known for {quoted(country)}: give a country's code, such as US or DE-BY")
+    found = holidays.country_holidays(country)
+    regions = found.subdivisions
     subdivision = next((name for name in regions if name.casefold() == region.casefold()), None)
     if region and not subdivision:
         known = f" It has {', '.join(regions)}." if regions else " Leave the region out."
         raise InvalidInput(f"{country} has no region {quoted(region)}.{did_you_mean(region, regions) or known}")
-    return holidays.country_holidays(country, subdiv=subdivision, language="en_US")
+    return f"{found.country}-{subdivision}" if subdivision else found.country
+
+
+@lru_cache(maxsize=1024)
+def _holidays(place: str, year: int) -> Any:
+    """Whole before it is shared. The library would add each year as it is asked for, which two threads can garble."""
+    import holidays
+
+    country, _, region = place.partition("-")
+    return holidays.country_holidays(country, subdiv=region or None, years=year, expand=False, language="en_US")
