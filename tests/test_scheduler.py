@@ -75,7 +75,7 @@ def test_a_job_is_stored_whole(schedule, action):
 
 
 @pytest.mark.parametrize("option", FULL)
-def test_f30_an_edit_leaves_other_fields_alone_and_can_clear_each(scheduler, option):
+def test_an_edit_leaves_other_fields_alone_and_can_clear_each(scheduler, option):
     before = scheduler.add(Job("j", HOURLY, Prompt("p", model="local:a"), **FULL)).definition
     after = scheduler.edit("j", **{option: None}).definition
     assert vars(after) == vars(before) | {option: getattr(Job("j", HOURLY, Prompt("p")), option)}
@@ -94,14 +94,14 @@ def test_f30_an_edit_leaves_other_fields_alone_and_can_clear_each(scheduler, opt
         ({"action": Prompt("p", agent="nobody")}, 'no agent "nobody"'),
     ],
 )
-def test_f30_a_change_that_cannot_be_made_is_an_error(scheduler, changes, message):
+def test_a_change_that_cannot_be_made_is_an_error(scheduler, changes, message):
     jobs = scheduler.add_many(Job(name, HOURLY, Reminder("r")) for name in ("j", "other"))
     with pytest.raises(InvalidInput, match=message):
         scheduler.edit("j", **changes)
     assert scheduler.jobs() == jobs
 
 
-def test_f32_adding_the_same_job_again_changes_nothing(sandbox):
+def test_adding_the_same_job_again_changes_nothing(sandbox):
     box = sandbox()
     jobs = [Job("every", Every("1h", now=True), Reminder("r")), Job("once", At("2030-01-01T00:10Z"), Reminder("r"))]
     box.scheduler.add_many(jobs)

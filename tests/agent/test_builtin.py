@@ -81,14 +81,14 @@ def test_the_model_comes_from_the_job_the_profile_the_environment_or_the_default
     assert models_for(Prompt("p", model="a:job"), AgentProfile(model="a:profile")) == ["a:job"]
 
 
-def test_f28_a_jobs_own_model_is_never_replaced(ask, provider):
+def test_a_jobs_own_model_is_never_replaced(ask, provider):
     provider.default = Refusal(500)
     run = ask(Prompt("p", model="openai-chat:cheap"), fallbacks=["openai-chat:dear"])
     assert [request.body["model"] for request in provider.requests] == ["cheap"]
     assert (run.status, run.model) == ("failed", "openai-chat:cheap")
 
 
-def test_f28_a_fallback_is_used_where_asked_for_and_is_named(ask, provider):
+def test_a_fallback_is_used_where_asked_for_and_is_named(ask, provider):
     provider.replies = [Refusal(503)]
     run = ask(keys="ab", fallbacks=["openai-chat:spare"])
     assert [request.body["model"] for request in provider.requests] == ["big", "spare"]
@@ -106,7 +106,7 @@ def test_f28_a_fallback_is_used_where_asked_for_and_is_named(ask, provider):
         (Refusal(400, "it broke"), "provider", False),
     ],
 )
-def test_f17_a_providers_error_is_a_failed_run(ask, provider, refusal, reason, retried):
+def test_a_providers_error_is_a_failed_run(ask, provider, refusal, reason, retried):
     provider.default = refusal
     run = ask()
     assert (run.status, run.reason, run.output, len(provider.requests)) == ("failed", reason, None, 1)
@@ -114,7 +114,7 @@ def test_f17_a_providers_error_is_a_failed_run(ask, provider, refusal, reason, r
     assert bool(ask.retries) == retried
 
 
-def test_f17_an_answer_that_speaks_of_an_error_is_a_good_run(ask, provider):
+def test_an_answer_that_speaks_of_an_error_is_a_good_run(ask, provider):
     provider.default = "Error: the build failed."
     assert ask().status == "ok"
 

@@ -57,7 +57,7 @@ def test_logs_show_each_call_and_its_result(act, cli, work):
     assert 'tool: bash {"command": "pwd; echo oops >&2; exit 3"}\nresult: ' in cli("logs", run.id).out
 
 
-def test_f17_a_tool_error_is_the_models_to_mend_and_a_declared_failure_fails_the_run(act):
+def test_a_tool_error_is_the_models_to_mend_and_a_declared_failure_fails_the_run(act):
     run, results = act(Use("bsah"), Use("bash", "{not json"), Use("read_file", {"path": "absent"}), "Mended")
     assert (run.status, run.output) == ("ok", "Mended")
     assert ['"bash"' in results[0], 'A valid call: bash({"' in results[1], "No such file" in results[2]] == [True] * 3
@@ -65,12 +65,12 @@ def test_f17_a_tool_error_is_the_models_to_mend_and_a_declared_failure_fails_the
     assert (run.status, run.reason, run.error) == ("failed", "declared", "The site is down.")
 
 
-def test_f25_narration_before_a_silent_answer_is_not_sent(act, tmp_path):
+def test_narration_before_a_silent_answer_is_not_sent(act, tmp_path):
     run, _ = act(["I will check.", bash("true")], "NO_REPLY", job={"deliver": "file:out"})
     assert (run.deliveries[0].status, (tmp_path / "out").exists()) == ("suppressed", False)
 
 
-def test_f19_an_unattended_run_refuses_at_once_shows_it_and_alerts(agent, provider, work, cli, tmp_path):
+def test_an_unattended_run_refuses_at_once_shows_it_and_alerts(agent, provider, work, cli, tmp_path):
     scheduler = agent('allow = ["bash(echo *)"]')
     provider.replies = [bash("echo hi; touch x"), Use("fail_run", {"reason": "I may not."})]
     scheduler.add(Job("j", At("now"), Prompt("p"), alert="file:alerts"))
@@ -149,7 +149,7 @@ def test_a_command_that_takes_too_long_is_stopped_and_the_turn_goes_on(act, work
     assert (run.output, is_alive(pid), "Stopped after 1.5 s" in note) == ("Gave up", False, True)
 
 
-def test_f18_a_cancel_leaves_no_process_and_a_history_that_a_provider_takes(agent, provider, work):
+def test_a_cancel_leaves_no_process_and_a_history_that_a_provider_takes(agent, provider, work):
     scheduler = agent('allow = ["bash"]')
     provider.replies = [bash("setsid sleep 600 >/dev/null 2>&1 & echo $! >pids"), bash("echo $$ >>pids; sleep 600")]
     with scheduler.running():

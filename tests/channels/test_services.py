@@ -105,7 +105,7 @@ def test_telegram_gets_well_formed_html_from_broken_markup(texts, receiver):
     assert shown == "<u>&\n**a *b <b>c</i> [d](javascript:e) `f &bogus;\n\ng\n\n</pre>"
 
 
-def test_f26_ten_thousand_characters_reach_a_limit_of_4096_whole_and_in_order(texts):
+def test_ten_thousand_characters_reach_a_limit_of_4096_whole_and_in_order(texts):
     words = [f"word{n:05}" for n in range(1000)]
     parts = texts(TELEGRAM, " ".join(words) + ".")
     assert all(len(part) <= 4096 for part in parts)
@@ -133,7 +133,7 @@ def test_the_url_cannot_make_apprise_cut_a_part(stand_in, receiver, deliver):
     assert sum(request.json["content"].count("q") for request in receiver.requests) == 3000
 
 
-def test_f23_each_chat_has_a_channel_of_its_own(stand_in, receiver, message):
+def test_each_chat_has_a_channel_of_its_own(stand_in, receiver, message):
     channels = open_target(stand_in("tgram://123456789:hushhush/43/42:7?retry=2"), Settings())
     assert len(channels) == 2
     for count, channel in enumerate(channels, 1):
@@ -176,12 +176,12 @@ def test_a_services_status_decides_on_a_retry(url, status, permanent, stand_in, 
         (FEISHU, '{"code": 19021, "msg": "wrong sign"}'),
     ],
 )
-def test_f22_a_refusal_under_a_200_is_no_confirmation(url, answer, stand_in, receiver, failure):
+def test_a_refusal_under_a_200_is_no_confirmation(url, answer, stand_in, receiver, failure):
     receiver.script((200, {}, answer))
     assert "wrong" in str(failure(stand_in(url)))
 
 
-def test_f22_a_plugin_that_sent_nothing_has_not_confirmed(failure, monkeypatch):
+def test_a_plugin_that_sent_nothing_has_not_confirmed(failure, monkeypatch):
     def send(*_, **__):
         return True
 
@@ -241,7 +241,7 @@ def test_a_long_plain_text_is_one_plain_mail_and_its_title_adds_no_header(mail, 
 
 
 @pytest.mark.parametrize(("code", "permanent"), [(550, True), (451, False)])
-def test_f23_a_refused_address_fails_alone(code, permanent, mail, message):
+def test_a_refused_address_fails_alone(code, permanent, mail, message):
     mail.refuse("bob@example.com", code)
     ada, bob = open_target(mail.url_for("bob@example.com", "ada@example.com"), Settings())
     asyncio.run(ada.send(message(), "hello"))

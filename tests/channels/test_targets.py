@@ -33,7 +33,7 @@ MALFORMED = [
 
 
 @pytest.mark.parametrize(("target", "cause"), MALFORMED)
-def test_f24_a_url_that_leads_nowhere_is_refused_without_being_shown(target, cause, caplog, capsys):
+def test_a_url_that_leads_nowhere_is_refused_without_being_shown(target, cause, caplog, capsys):
     caplog.set_level(1)
     with pytest.raises(InvalidInput, match=cause) as refusal:
         check_target(target, Settings())

@@ -37,7 +37,7 @@ def test_next_gives_the_known_times(cli, case):
         assert cli(*arguments).json == case["expected"]
 
 
-def test_f3_f33_add_repeats_the_schedule_with_three_times_and_warns_that_nothing_serves(cli, scheduler):
+def test_add_repeats_the_schedule_with_three_times_and_warns_that_nothing_serves(cli, scheduler):
     added = cli("add", "report", "--cron", "0 9 * * 1-5", "--tz", "Europe/Berlin", "--prompt", "p")
     assert added.out.startswith("Added report: at 09:00, Monday to Friday (Europe/Berlin).\nNext: ")
     assert added.out.splitlines()[1].count(" 09:00 (") == 3
@@ -47,7 +47,7 @@ def test_f3_f33_add_repeats_the_schedule_with_three_times_and_warns_that_nothing
         assert cli("status", "--json").json["alive"]
 
 
-def test_f33_with_no_scheduler_nothing_looks_healthy(cli, scheduler):
+def test_with_no_scheduler_nothing_looks_healthy(cli, scheduler):
     cli("add", "j", "--every", "1h", "--now", *REMIND)
     until(lambda: cli("show", "j", "--json").json["overdue"])
     assert "overdue" in cli("list").out
@@ -67,7 +67,7 @@ def test_a_run_by_hand_either_runs_or_says_why_not(cli, scheduler):
         assert "still running" in cli("run", "busy", code=1).err
 
 
-def test_f1_a_time_with_no_offset_is_read_in_the_jobs_zone(cli):
+def test_a_time_with_no_offset_is_read_in_the_jobs_zone(cli):
     job = cli("add", "j", "--at", "2090-07-01T09:00", "--tz", "America/New_York", *REMIND, "--json").json
     assert (job["next_run_at"], job["schedule"]["tz"]) == ("2090-07-01T13:00:00Z", "America/New_York")
 
@@ -90,7 +90,7 @@ def test_f1_a_time_with_no_offset_is_read_in_the_jobs_zone(cli):
         (["--every", "1h", "--deliver", "slak"], "slak"),
     ],
 )
-def test_f4_what_cannot_work_is_refused_on_add_and_on_edit_and_nothing_is_saved(cli, when, cause):
+def test_what_cannot_work_is_refused_on_add_and_on_edit_and_nothing_is_saved(cli, when, cause):
     assert cause in cli("add", "j", *when, *REMIND, code=2).err
     assert cli("list", "--all", "--json").json == []
     cli("add", "j", "--every", "2h", *REMIND)
@@ -100,7 +100,7 @@ def test_f4_what_cannot_work_is_refused_on_add_and_on_edit_and_nothing_is_saved(
         assert cli("show", "j", "--json").json == before
 
 
-def test_f30_edit_changes_only_what_it_is_told(cli):
+def test_edit_changes_only_what_it_is_told(cli):
     options = ["--tz", "Asia/Tokyo", "--prompt", "old", "--model", "a:b", "--timeout", "5m", "--owner", "me"]
     before = cli("add", "j", "--cron", "0 9 * * *", *options, "--json").json
     after = cli("edit", "j", "--prompt", "new", "--clear", "timeout", "--json").json

@@ -82,7 +82,7 @@ def test_a_receiver_that_hangs_holds_up_no_other_and_is_tried_again(tmp_path):
     assert json.loads((tmp_path / "out.jsonl").read_text())["data"]["text"] == "tea"
 
 
-def test_f23_a_retry_goes_only_to_the_recipient_that_lacks_the_mail(scheduler):
+def test_a_retry_goes_only_to_the_recipient_that_lacks_the_mail(scheduler):
     with MailReceiver() as mail, scheduler.running():
         mail.refuse("b@example.org", 451)
         scheduler.add(Job("j", At("now"), Reminder("tea"), deliver=mail.url_for("a@example.org", "b@example.org")))
@@ -92,7 +92,7 @@ def test_f23_a_retry_goes_only_to_the_recipient_that_lacks_the_mail(scheduler):
     assert [message.recipients for message in mail.messages] == [["a@example.org"], ["b@example.org"]]
 
 
-def test_f26_a_long_answer_arrives_whole_and_a_retry_goes_on_where_it_stopped(scheduler):
+def test_a_long_answer_arrives_whole_and_a_retry_goes_on_where_it_stopped(scheduler):
     words = [f"w{n}" for n in range(15_000)]
     with WebhookReceiver() as receiver, scheduler.running():
         receiver.script(200, 503)

@@ -51,7 +51,7 @@ def test_answers_stream_ctrl_c_stops_only_the_turn_and_the_history_survives(agen
     assert provider.requests[-1].said("user") == ["A story", "Break"]
 
 
-def test_f20_a_due_prompt_wakes_the_chat_and_spares_a_half_typed_line_or_waits_for_the_turn(agent, provider, chat):
+def test_a_due_prompt_wakes_the_chat_and_spares_a_half_typed_line_or_waits_for_the_turn(agent, provider, chat):
     scheduler, terminal, more = agent(), chat(), threading.Event()
     provider.replies = ["The oven is off.", ["Thinking", more, " done."], "NO_REPLY", "The end."]
     terminal.types("half a li")

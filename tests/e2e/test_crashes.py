@@ -40,14 +40,14 @@ def test_killed_five_times_during_a_thousand_jobs_it_loses_none_and_repeats_none
     print(f"{len(lines_of(tmp_path / 'witness'))} witnessed starts, {dict(statuses)}")
 
 
-def test_f7_three_engines_share_the_work_and_none_does_anothers(scheduler, serve, tmp_path):
+def test_three_engines_share_the_work_and_none_does_anothers(scheduler, serve, tmp_path):
     engines = [serve("--concurrency", 4) for _ in range(3)]
     scheduler.add_many(Job(f"j{n}", At("now"), Command(f"{WITNESS}; sleep 0.1"), grace="1h") for n in range(200))
     assert assert_each_ran_once_or_is_on_record(scheduler, tmp_path / "witness", 200) == {"ok": 200}
     assert len([engine for engine in engines if engine.events("run.started")]) > 1
 
 
-def test_f13_a_job_is_there_if_its_process_is_killed_as_add_returns():
+def test_a_job_is_there_if_its_process_is_killed_as_add_returns():
     program = "from wakeful import *; Scheduler().add(Job('j', Every('1h'), Reminder('r')))"
     program += "; import os; os.kill(os.getpid(), 9)"
     assert subprocess.run([sys.executable, "-c", program]).returncode == -9
@@ -55,7 +55,7 @@ def test_f13_a_job_is_there_if_its_process_is_killed_as_add_returns():
         assert [job.name for job in scheduler.jobs()] == ["j"]
 
 
-def test_f14_a_kill_in_the_middle_of_a_write_leaves_the_old_state(scheduler):
+def test_a_kill_in_the_middle_of_a_write_leaves_the_old_state(scheduler):
     scheduler.add(Job("old", Every("1h"), Reminder("r")))
     program = """
 import os
@@ -70,7 +70,7 @@ Scheduler().add_many(Job(str(n), Every("1h"), Reminder("r" * 2000)) for n in ran
     assert [job.name for job in scheduler.jobs()] == ["old"]
 
 
-def test_f11_f12_f18_after_a_kill_the_orphans_are_gone_before_the_retry_begins(scheduler, serve, tmp_path):
+def test_after_a_kill_the_orphans_are_gone_before_the_retry_begins(scheduler, serve, tmp_path):
     shell = """
     if [ "$WAKEFUL_ATTEMPT" = 1 ]; then sh -c 'sleep 600 & echo $!; echo $$; wait' >pids & wait; fi
     for pid in $(cat pids); do ps -o stat= -p $pid | grep -v Z; done; echo alone
@@ -85,7 +85,7 @@ def test_f11_f12_f18_after_a_kill_the_orphans_are_gone_before_the_retry_begins(s
     assert (first.status, first.reason, second.status, second.output) == ("interrupted", "crash", "ok", "alone\n")
 
 
-def test_f11_a_job_that_kills_the_scheduler_does_not_make_it_loop(scheduler, start, serve, tmp_path):
+def test_a_job_that_kills_the_scheduler_does_not_make_it_loop(scheduler, start, serve, tmp_path):
     scheduler.add(Job("killer", At("now"), Command(f"{WITNESS}; kill -9 $PPID; sleep 600"), on_interrupt="retry"))
     assert [start("serve").wait() for _ in range(2)] == [-9, -9]
     serve()
@@ -212,7 +212,7 @@ def test_an_engine_elsewhere_that_outsleeps_its_lease_is_fenced(
     assert f"answer {len(expected)}" in answer
 
 
-def test_f22_a_kill_in_the_middle_of_a_send_repeats_the_send_and_not_the_job(scheduler, serve, tmp_path):
+def test_a_kill_in_the_middle_of_a_send_repeats_the_send_and_not_the_job(scheduler, serve, tmp_path):
     with WebhookReceiver() as receiver:
         receiver.script("hang")
         engine = serve()

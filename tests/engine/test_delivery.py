@@ -84,7 +84,7 @@ def test_the_default_target_applies_unless_the_job_names_one_or_none(post):
     assert sorted((m.target, m.text) for m in box.receiver.messages) == [("boss", "own"), ("ops", "plain")]
 
 
-def test_f22_what_was_given_up_is_not_marked_sent_and_can_be_sent_with_no_new_run(post):
+def test_what_was_given_up_is_not_marked_sent_and_can_be_sent_with_no_new_run(post):
     box = post("one", "two", "three")
     box.receiver.down.add("ops")
     box.scheduler.add(Job("j", Every("1h"), Prompt("p"), deliver="ops", times=3))
@@ -101,7 +101,7 @@ def test_f22_what_was_given_up_is_not_marked_sent_and_can_be_sent_with_no_new_ru
     assert (texts(box), len(box.agent.turns)) == (["one", "two", "three"], 3)
 
 
-def test_f22_a_line_that_waited_out_an_outage_arrives_in_order(post):
+def test_a_line_that_waited_out_an_outage_arrives_in_order(post):
     box = post(*"abcde")
     box.receiver.down.add("ops")
     box.scheduler.add(Job("j", Every("10m"), Prompt("p"), deliver="ops"))
@@ -166,7 +166,7 @@ def test_retry_after_is_honoured_and_a_refusal_is_final(post):
     )
 
 
-def test_f23_a_dead_target_holds_up_no_other_and_causes_it_no_repeat(post):
+def test_a_dead_target_holds_up_no_other_and_causes_it_no_repeat(post):
     box = post(*"abc")
     box.receiver.down.add("boss")
     box.scheduler.add(Job("j", Every("1m"), Prompt("p"), deliver=["boss", "ops"], times=3))
@@ -179,7 +179,7 @@ def test_f23_a_dead_target_holds_up_no_other_and_causes_it_no_repeat(post):
     assert [m.id for m in box.receiver.messages if m.target == "boss"] == ids
 
 
-def test_f24_a_run_is_delivered_where_its_job_said_when_it_was_queued(sandbox):
+def test_a_run_is_delivered_where_its_job_said_when_it_was_queued(sandbox):
     box = sandbox(agent=FakeAgent(takes="5m"), config={"channels": CHANNELS})
     box.scheduler.add(Job("j", Every("1h"), Prompt("p"), deliver="ops"))
     box.advance(minutes=61)
@@ -190,7 +190,7 @@ def test_f24_a_run_is_delivered_where_its_job_said_when_it_was_queued(sandbox):
 
 @pytest.mark.parametrize("target", ["opps", "https://", "nosuchservice://x", "file:/no/such/folder/x", ""])
 @pytest.mark.parametrize("option", ["deliver", "alert"])
-def test_f24_a_target_that_cannot_be_resolved_is_refused(post, option, target):
+def test_a_target_that_cannot_be_resolved_is_refused(post, option, target):
     scheduler = post().scheduler
     with pytest.raises(InvalidInput):
         scheduler.add(Job("j", Every("1h"), Prompt("p"), **{option: target}))
@@ -214,7 +214,7 @@ def test_f24_a_target_that_cannot_be_resolved_is_refused(post, option, target):
         ("...", None),
     ],
 )
-def test_f25_only_a_bare_token_is_silence(post, answer, reason):
+def test_only_a_bare_token_is_silence(post, answer, reason):
     box = post(answer)
     box.scheduler.add(Job("j", At("in 1m"), Prompt("p"), deliver="ops"))
     box.advance(minutes=2)
@@ -223,7 +223,7 @@ def test_f25_only_a_bare_token_is_silence(post, answer, reason):
     assert texts(box) == ([] if reason else [answer])
 
 
-def test_f25_a_reminder_is_always_sent_and_a_command_with_no_output_is_not(post):
+def test_a_reminder_is_always_sent_and_a_command_with_no_output_is_not(post):
     box = post()
     box.scheduler.add(Job("reminder", At("in 1m"), Reminder("NO_REPLY"), deliver="ops"))
     box.scheduler.add(Job("command", At("in 1m"), Command("echo noise >&2"), deliver="ops"))
@@ -260,7 +260,7 @@ def test_on_failure_sends_each_failure_once_and_no_answer(post):
     assert "ValueError: no good" in texts(box)[0]
 
 
-def test_f34_a_streak_of_failures_is_told_after_two_then_hourly_and_once_on_recovery(post):
+def test_a_streak_of_failures_is_told_after_two_then_hourly_and_once_on_recovery(post):
     box = post(*[NO] * 15, "fine")
     box.scheduler.add(Job("my job", Every("10m"), Prompt("p"), deliver="ops"))
     box.advance(minutes=170)
@@ -296,7 +296,7 @@ def test_one_failure_among_successes_is_not_told(post):
 
 
 @pytest.mark.parametrize(("timeout", "cause"), [("1m", "timed_out"), ("1h", "interrupted")])
-def test_f34_a_one_shots_timeout_or_interruption_is_told_through_an_outage(sandbox, timeout, cause):
+def test_a_one_shots_timeout_or_interruption_is_told_through_an_outage(sandbox, timeout, cause):
     box = sandbox(agent=FakeAgent(takes="1d"), config={"channels": CHANNELS})
     box.receiver.down.add("ops")
     box.scheduler.add(Job("j", At("in 1m"), Prompt("p"), deliver="ops", timeout=timeout))

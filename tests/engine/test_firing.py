@@ -53,7 +53,7 @@ def test_an_interval_starts_after_one_step_or_at_once_or_at_its_anchor(sandbox):
     assert started == {"later": minutes(10), "now": minutes(0, 10), "anchored": minutes(13)}
 
 
-def test_f5_an_interval_keeps_its_grid_through_a_slow_run_a_manual_run_and_a_restart(sandbox):
+def test_an_interval_keeps_its_grid_through_a_slow_run_a_manual_run_and_a_restart(sandbox):
     box = sandbox(agent=FakeAgent(takes="3m"))
     box.scheduler.add(Job("j", Every("10m"), Prompt("p")))
     box.advance(minutes=14)
@@ -64,7 +64,7 @@ def test_f5_an_interval_keeps_its_grid_through_a_slow_run_a_manual_run_and_a_res
     assert times(box) == minutes(10, 14, 20, 30, 40)
 
 
-def test_f7_a_run_that_ends_within_its_second_fires_once(sandbox):
+def test_a_run_that_ends_within_its_second_fires_once(sandbox):
     box = sandbox()
     box.scheduler.add(Job("j", Cron("* * * * *"), Prompt("p")))
     for _ in range(5):
@@ -74,7 +74,7 @@ def test_f7_a_run_that_ends_within_its_second_fires_once(sandbox):
     assert times(box) == minutes(1, 2, 3, 4, 5)
 
 
-def test_f6_looking_at_or_editing_a_job_just_after_its_time_does_not_consume_it(sandbox):
+def test_looking_at_or_editing_a_job_just_after_its_time_does_not_consume_it(sandbox):
     box = sandbox()
     box.scheduler.add(Job("j", Cron("0 9 * * *"), Prompt("old")))
     box.stay_down(hours=9, seconds=1)
@@ -111,7 +111,7 @@ def test_stagger_delays_every_run_alike_and_changing_it_repeats_nothing(sandbox)
     assert times(box)[2:] == [minutes(180)[0], minutes(240)[0] + offset]
 
 
-def test_f15_an_edit_during_a_run_survives_its_end(sandbox):
+def test_an_edit_during_a_run_survives_its_end(sandbox):
     box = sandbox(agent=FakeAgent(takes="5m"))
     box.scheduler.add_many(Job(name, At("in 1m"), Prompt("p")) for name in ("moved", "removed"))
     box.scheduler.add(Job("paused", Every("1m"), Prompt("p")))
@@ -193,7 +193,7 @@ def test_a_job_that_would_end_before_it_runs_is_refused(sandbox):
         sandbox().scheduler.add(Job("j", Every("1h"), Reminder("r"), until="2030-01-01T00:30Z"))
 
 
-def test_f9_a_job_a_year_off_neither_fires_early_nor_spins(sandbox, monkeypatch):
+def test_a_job_a_year_off_neither_fires_early_nor_spins(sandbox, monkeypatch):
     box = sandbox()
     box.scheduler.add(Job("j", At("2031-01-01T00:00Z"), Prompt("p")))
     box.advance(seconds=1)

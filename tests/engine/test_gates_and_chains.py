@@ -4,7 +4,7 @@ from wakeful import After, Call, Command, Every, InvalidInput, Job, Prompt, Remi
 from wakeful.testing import FakeAgent
 
 
-def test_f27_a_closed_gate_calls_no_model_and_an_open_one_adds_its_output_as_data(sandbox, tmp_path):
+def test_a_closed_gate_calls_no_model_and_an_open_one_adds_its_output_as_data(sandbox, tmp_path):
     box = sandbox()
     box.scheduler.add(Job("j", Every("1m"), Prompt("p"), gate="cat news 2>/dev/null", times=1, max_runs="1/day"))
     box.advance(seconds=200)

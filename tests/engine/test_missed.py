@@ -16,7 +16,7 @@ def delays(turns, since):
     ("missed", "history"),
     [("once", [("missed", 2), ("ok", 1)]), ("skip", [("missed", 3)]), ("all", [("ok", 1)] * 3)],
 )
-def test_f10_three_missed_hours_by_policy(sandbox, away, missed, history):
+def test_three_missed_hours_by_policy(sandbox, away, missed, history):
     box = sandbox()
     box.scheduler.add(Job("hourly", Cron("0 * * * *"), Prompt("check"), missed=missed))
     box.advance(minutes=1)
@@ -27,7 +27,7 @@ def test_f10_three_missed_hours_by_policy(sandbox, away, missed, history):
 
 
 @pytest.mark.parametrize("schedule", [Every("1m", tz="UTC"), Cron("* * * * *", tz="Europe/Berlin")])
-def test_f10_a_year_of_downtime_is_one_row_and_one_run(sandbox, schedule):
+def test_a_year_of_downtime_is_one_row_and_one_run(sandbox, schedule):
     box = sandbox()
     box.scheduler.add(Job("j", schedule, Reminder("r")))
     box.stay_down(days=365, seconds=30)
@@ -154,7 +154,7 @@ def test_an_engine_looks_at_the_clock_each_minute_and_so_sees_a_leap_that_nothin
     assert box.history("j") == [("ok", 1)]
 
 
-def test_f9_a_clock_set_back_repeats_nothing(sandbox):
+def test_a_clock_set_back_repeats_nothing(sandbox):
     box = sandbox()
     box.scheduler.add(Job("j", Cron("0 * * * *"), Prompt("p")))
     box.advance(hours=3, minutes=30)

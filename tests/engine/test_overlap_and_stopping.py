@@ -34,7 +34,7 @@ def test_overlap_policy(sandbox, overlap, expected):
     assert story(box) == expected
 
 
-def test_f8_a_hung_job_delays_no_other_and_leaves_at_most_one_run_waiting(sandbox):
+def test_a_hung_job_delays_no_other_and_leaves_at_most_one_run_waiting(sandbox):
     box = sandbox(agent=FakeAgent(takes="630s"))
     box.scheduler.add(Job("hung", Every("1m"), Prompt("p"), overlap="queue"))
     box.scheduler.add(Job("other", Every("1m"), Reminder("r")))
@@ -135,7 +135,7 @@ def slow_to_stop(seconds):
     return FakeAgent(answer)
 
 
-def test_f18_a_retry_waits_until_the_last_attempt_has_stopped(sandbox):
+def test_a_retry_waits_until_the_last_attempt_has_stopped(sandbox):
     box = sandbox(agent=slow_to_stop(4))
     box.scheduler.add(Job("j", At("in 1m"), Prompt("p"), timeout="1m", retries=1))
     box.advance(hours=1)
@@ -143,7 +143,7 @@ def test_f18_a_retry_waits_until_the_last_attempt_has_stopped(sandbox):
     assert [run.status for run in box.scheduler.runs("j")] == ["timed_out", "timed_out"]
 
 
-def test_f18_what_will_not_stop_is_abandoned_after_five_seconds_and_is_not_retried(sandbox):
+def test_what_will_not_stop_is_abandoned_after_five_seconds_and_is_not_retried(sandbox):
     box = sandbox(agent=slow_to_stop(600))
     box.scheduler.add(Job("j", At("in 1m"), Prompt("p"), timeout="1m", retries=1))
     box.advance(hours=1)
@@ -153,7 +153,7 @@ def test_f18_what_will_not_stop_is_abandoned_after_five_seconds_and_is_not_retri
 
 
 @pytest.mark.parametrize("ending", ["error", "timeout", "cancel"])
-def test_f12_no_ending_blocks_the_next_run(sandbox, ending):
+def test_no_ending_blocks_the_next_run(sandbox, ending):
     async def hang(prompt):
         await asyncio.sleep(3600)
 

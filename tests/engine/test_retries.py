@@ -60,7 +60,7 @@ def test_pause_after_counts_failures_in_a_row(sandbox):
 
 
 @pytest.mark.parametrize(("on_interrupt", "attempts"), [("record", [1]), ("retry", [1, 2, 3, 4])])
-def test_f11_an_interrupted_run_is_recorded_and_retried_only_so_often(sandbox, on_interrupt, attempts):
+def test_an_interrupted_run_is_recorded_and_retried_only_so_often(sandbox, on_interrupt, attempts):
     box = sandbox(agent=FakeAgent(takes="50m"))
     box.scheduler.add(Job("j", At("in 1m"), Prompt("p"), on_interrupt=on_interrupt))
     for _ in range(10):
@@ -81,7 +81,7 @@ def test_a_waiting_retry_does_not_outlive_a_pause_or_a_removal(sandbox, order, s
     assert box.history("j") == [("failed", 1), (status, 1)]
 
 
-def test_f34_failures_count_and_are_told_even_where_each_retry_loses_its_place(sandbox):
+def test_failures_count_and_are_told_even_where_each_retry_loses_its_place(sandbox):
     box = sandbox(agent=FakeAgent(ValueError("no")))
     box.scheduler.add(Job("j", Every("1h"), Prompt("p"), retries=3, pause_after=4, deliver="file:out"))
     for _ in range(8):

@@ -63,7 +63,7 @@ def test_of_a_flood_the_beginning_and_the_end_are_kept(scheduler):
 
 
 @pytest.mark.parametrize("trap", ["", "trap '' TERM"], ids=["obedient", "deaf"])
-def test_f18_no_descendant_survives_a_cancel(scheduler, tmp_path, trap):
+def test_no_descendant_survives_a_cancel(scheduler, tmp_path, trap):
     scheduler.add(Job("j", At("now"), Command(f"{trap}\n{FAMILY}\necho ready; wait")))
     with scheduler.running():
         until(lambda: [entry for run in scheduler.runs("j") for entry in scheduler.logs(run)])
@@ -73,7 +73,7 @@ def test_f18_no_descendant_survives_a_cancel(scheduler, tmp_path, trap):
     assert (done.status, done.output, done.error) == ("cancelled", "ready\n", None)
 
 
-def test_f18_a_timeout_stops_the_command_and_its_child(scheduler, tmp_path):
+def test_a_timeout_stops_the_command_and_its_child(scheduler, tmp_path):
     done = run(scheduler, "sleep 600 & echo $!; wait", timeout="1s")
     assert done.status == "timed_out"
     assert not is_alive(done.output)

@@ -16,7 +16,7 @@ def fires(cron, after, n=3):
     return times
 
 
-def test_f1_nine_in_a_named_zone_stays_nine_all_year():
+def test_nine_in_a_named_zone_stays_nine_all_year():
     times = fires(Cron("0 9 * * *", tz="Europe/Berlin"), "2026-01-01T00:00Z", 365)
     assert {time[11:] for time in times} == {"09:00:00+01:00", "09:00:00+02:00"}
     assert len({time[:10] for time in times}) == 365
@@ -33,7 +33,7 @@ def test_f1_nine_in_a_named_zone_stays_nine_all_year():
         ("0 * * * *", "2026-11-01T00:30-04:00", ["11-01T01:00:00-04:00", "11-01T01:00:00-05:00"]),
     ],
 )
-def test_f2_a_clock_change_neither_skips_nor_doubles_a_run(expr, after, expected):
+def test_a_clock_change_neither_skips_nor_doubles_a_run(expr, after, expected):
     assert [time[5:] for time in fires(Cron(expr, tz="America/New_York"), after, 2)] == expected
 
 
@@ -60,7 +60,7 @@ def test_a_time_given_in_the_second_pass_is_not_taken_for_the_first():
         ("1 nov-jan *", ["11-01", "12-01", "01-01"]),
     ],
 )
-def test_f3_the_day_fields_mean_what_the_manual_says(days, expected):
+def test_the_day_fields_mean_what_the_manual_says(days, expected):
     assert [time[5:10] for time in fires(Cron(f"0 9 {days}", tz="UTC"), "2026-08-01T00:00Z")] == expected
 
 

@@ -32,7 +32,7 @@ def fire(box, inbox, **length):
 
 
 @pytest.mark.parametrize("shape", ["anthropic", "openai", "openai-responses"])
-def test_f29_every_schema_is_flat_and_every_field_is_described(inbox, shape):
+def test_every_schema_is_flat_and_every_field_is_described(inbox, shape):
     tools = [tool.get("function", tool) for tool in inbox.tools(shape)]
     assert [tool["name"][5:] for tool in tools] == ["create", "list", "delete", "update", "run", "runs", "done"]
     for tool in tools:
@@ -43,14 +43,14 @@ def test_f29_every_schema_is_flat_and_every_field_is_described(inbox, shape):
 
 
 @pytest.mark.parametrize("tool", TOOLS)
-def test_f29_the_call_that_an_error_shows_is_valid(inbox, tool):
+def test_the_call_that_an_error_shows_is_valid(inbox, tool):
     result = inbox.call(tool.tool, {"nonsense": 1})
     assert result.is_error
     shown = json.loads(result)["valid_call"]
     assert tool.read(shown.removeprefix(tool.tool)[1:-1]).model_dump(exclude_unset=True) == tool.example
 
 
-def test_f29_loose_values_keep_their_meaning(inbox):
+def test_loose_values_keep_their_meaning(inbox):
     task = call(inbox, "create", every="30m", prompt="p", cron="", at=None, recurring="true", durable="false")
     assert (task["recurring"], task["durable"]) == (True, False)
     assert call(inbox, "runs", id=task["id"], limit="3")["runs"] == []
@@ -95,7 +95,7 @@ def test_arguments_that_are_no_object_give_an_error_text(inbox, arguments):
     assert "not a JSON object" in inbox.call("cron_create", arguments)
 
 
-def test_f31_the_scheduler_works_out_times_and_gives_them_with_offset_and_year(inbox, monkeypatch):
+def test_the_scheduler_works_out_times_and_gives_them_with_offset_and_year(inbox, monkeypatch):
     task = call(inbox, "create", at="in 30m", prompt="p", tz="Asia/Tokyo", recurring=True)
     assert (task["now"], task["next"]) == ("2030-01-01T00:00:00+00:00", ["2030-01-01T09:30:00+09:00"])
     assert (task["recurring"], task["expires"]) == (False, None)
@@ -128,7 +128,7 @@ def test_a_recurring_task_expires_with_a_notice(box, inbox):
     assert call(inbox, "list")["tasks"] == []
 
 
-def test_f32_the_same_task_twice_is_one_job(box, inbox):
+def test_the_same_task_twice_is_one_job(box, inbox):
     for arguments in ({"every": "5m"}, {"at": "in 30m"}, {"cron": "0 9 * * *", "name": "daily"}):
         first = call(inbox, "create", prompt="p", **arguments)
         box.sleep(seconds=2)
@@ -140,7 +140,7 @@ def test_f32_the_same_task_twice_is_one_job(box, inbox):
     assert len(box.scheduler.jobs()) == 4
 
 
-def test_f32_a_fired_prompt_is_marked_and_cannot_schedule_unless_it_is_allowed(box, inbox):
+def test_a_fired_prompt_is_marked_and_cannot_schedule_unless_it_is_allowed(box, inbox):
     task = call(inbox, "create", at="in 5m", prompt="Remind me in 5 minutes")
     message = fire(box, inbox, minutes=5)
     assert message.text.startswith(f"[Scheduled task {task['id']}]: ")
@@ -165,7 +165,7 @@ def test_until_it_is_green_then_stops_and_says_so(box, inbox):
     assert "no scheduled task woke you" in call(inbox, "done", summary="s")["error"]
 
 
-def test_f30_an_update_leaves_the_rest_and_can_pause_and_clear(box, inbox):
+def test_an_update_leaves_the_rest_and_can_pause_and_clear(box, inbox):
     task = call(inbox, "create", every="5m", prompt="old", name="check", deliver="ops")
     box.sleep(minutes=1)
     changed = call(inbox, "update", task_id="check", prompt="new", deliver="none")

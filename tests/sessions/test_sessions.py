@@ -72,7 +72,7 @@ def test_a_session_takes_one_turn_at_a_time_and_others_go_on_beside_it(sandbox):
     assert len(box.scheduler.history("main")) == 2
 
 
-def test_f20_a_wake_reaches_an_idle_session_at_once_and_a_busy_one_when_its_turn_ends(sandbox):
+def test_a_wake_reaches_an_idle_session_at_once_and_a_busy_one_when_its_turn_ends(sandbox):
     box = sandbox(agent=FakeAgent(takes="30s"))
     box.scheduler.wake("first")
     box.advance(seconds=5)
@@ -202,7 +202,7 @@ def test_a_heartbeat_calls_no_model_while_there_is_nothing_to_do(sandbox, tmp_pa
     assert box.receiver.messages == []
 
 
-def test_f20_an_empty_checklist_does_not_keep_a_message_from_the_heartbeat(sandbox):
+def test_an_empty_checklist_does_not_keep_a_message_from_the_heartbeat(sandbox):
     box = sandbox()
     box.scheduler.add(Job("beat", Every("30m"), Prompt("beat", session="main", checklist="HEARTBEAT.md")))
     box.scheduler.wake("A parcel has come", wake="next-heartbeat")
@@ -238,7 +238,7 @@ def test_history_keeps_the_newest_whole_turns_within_its_limit(sandbox):
     assert box.scheduler.sessions()[0].tokens <= 300
 
 
-def test_f21_isolated_runs_leave_no_session_and_idle_sessions_are_pruned(sandbox):
+def test_isolated_runs_leave_no_session_and_idle_sessions_are_pruned(sandbox):
     box = sandbox(config={"history": {"max_age": "1d", "max_runs": 20}})
     box.scheduler.add(Job("j", Every("1m"), Prompt("p", remember=2), times=300))
     for session in ("main", "old"):

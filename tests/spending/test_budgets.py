@@ -111,7 +111,7 @@ def test_a_model_with_no_price_is_not_asked_once_a_budget_of_cost_holds(agent, p
     assert (run.reason, provider.requests, "[prices." in run.error) == ("preflight", [], True)
 
 
-def test_f27_a_spent_budget_skips_until_its_day_turns_in_the_jobs_zone_with_one_notice(sandbox):
+def test_a_spent_budget_skips_until_its_day_turns_in_the_jobs_zone_with_one_notice(sandbox):
     box = sandbox(agent=FakeAgent(spends(40)), config={"history": {"max_runs": 1}})
     box.scheduler.add(
         Job("j", Every("1h", tz="Asia/Tokyo"), Prompt("p"), max_tokens=["100/day", "9000/month"], alert=ALERT)
@@ -164,7 +164,7 @@ def test_a_call_is_told_when_its_budget_is_used_up_and_is_stopped_at_its_next_re
 
 
 @pytest.mark.parametrize("reason", ["auth", "billing"])
-def test_f27_repeated_auth_or_billing_errors_pause_a_job_with_one_notice(sandbox, reason):
+def test_repeated_auth_or_billing_errors_pause_a_job_with_one_notice(sandbox, reason):
     fault = RunFailed("refused", reason=reason)
     box = sandbox(agent=FakeAgent(fault, "ok", fault))
     box.scheduler.add(Job("j", Every("1h"), Prompt("p"), alert=ALERT))

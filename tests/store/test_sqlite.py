@@ -37,7 +37,7 @@ def test_the_store_is_durable_and_its_owners_alone(tmp_path):
     ],
     ids=["other file", "cut short", "overwritten", "no header"],
 )
-def test_f14_a_damaged_store_is_an_error_and_keeps_its_bytes(tmp_path, damage):
+def test_a_damaged_store_is_an_error_and_keeps_its_bytes(tmp_path, damage):
     path = filled(tmp_path / "jobs.db")
     path.write_bytes(damaged := damage(path.read_bytes()))
     with pytest.raises(StoreError, match=r"damaged.*left as it is"):
@@ -66,7 +66,7 @@ def test_another_programs_database_is_left_alone(tmp_path):
         "next_run_at = 'soon'",
     ],
 )
-def test_f16_an_unreadable_job_is_listed_as_such_and_stops_no_other(sandbox, tmp_path, damage):
+def test_an_unreadable_job_is_listed_as_such_and_stops_no_other(sandbox, tmp_path, damage):
     path = tmp_path / "jobs.db"
     box = sandbox(store=path)
     box.scheduler.add_many(Job(name, Every("1m"), Reminder("r")) for name in ("bad", "good"))
@@ -97,7 +97,7 @@ def test_a_backup_overwrites_nothing_unasked_and_never_the_store(scheduler, tmp_
 
 
 @pytest.mark.parametrize(("damage", "history"), [("occurrences = 0", 2), ("failures = 'x', runs = 'y'", 5)])
-def test_f16_a_job_with_bad_counters_stops_no_other(sandbox, tmp_path, damage, history):
+def test_a_job_with_bad_counters_stops_no_other(sandbox, tmp_path, damage, history):
     box = sandbox(store=tmp_path / "jobs.db")
     box.scheduler.add_many(Job(name, Every("1m"), Reminder("r")) for name in ("bad", "good", "fine"))
     box.advance(minutes=2)

@@ -109,6 +109,8 @@ def test_bad_input_is_refused_with_its_cause_and_nothing_is_saved(api):
         ({"cwd": "/no/such/folder"}, "does not exist"),
         ({"deliver": [{}]}, "a target is"),
         ({"times": True}, "times: must be a number, but it is true"),
+        ({"retries": True}, "retries: must be a number"),
+        ({"action": {"kind": "prompt", "text": "p", "remember": True}}, "remember: must be a number"),
         ({"enabled": "no"}, "true or false"),
     ]:
         response = api.post("/jobs", content=json.dumps(TEA | change))

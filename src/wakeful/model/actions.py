@@ -10,7 +10,7 @@ from pydantic import BeforeValidator, ConfigDict, Field, field_validator
 from pydantic.dataclasses import dataclass
 
 from wakeful.errors import quoted
-from wakeful.model.fields import LONGEST_TEXT, ModelName, Name, Text, refuses_plainly
+from wakeful.model.fields import LONGEST_TEXT, NO_BOOLEAN, ModelName, Name, Text, refuses_plainly
 from wakeful.model.permissions import Rules
 
 STRICT = ConfigDict(extra="forbid")
@@ -38,7 +38,7 @@ class Prompt:
         Literal["now", "next-heartbeat"], Field(description="Wake the session at once, or wait for its next turn.")
     ] = "now"
     remember: Annotated[
-        int, Field(ge=0, le=100, title="N", description="Show the agent so many of the job's last answers.")
+        int, Field(ge=0, le=100, title="N", description="Show the agent so many of the job's last answers."), NO_BOOLEAN
     ] = 0
     allow: Annotated[
         Rules, Field(title="RULE", description='A tool that it may use, besides its agent\'s: "bash(git log *)".')

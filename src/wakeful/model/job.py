@@ -13,7 +13,7 @@ from pydantic.dataclasses import dataclass
 from wakeful.errors import InvalidInput, quoted
 from wakeful.model.actions import STRICT, Action, Prompt
 from wakeful.model.budget import CostLimits, RunLimits, TokenLimits
-from wakeful.model.fields import Count, Duration, Name, PositiveDuration, Text, refuses_plainly
+from wakeful.model.fields import NO_BOOLEAN, Count, Duration, Name, PositiveDuration, Text, refuses_plainly
 from wakeful.model.target import Targets
 from wakeful.schedules import Schedule
 from wakeful.schedules.calendars import Calendar, read_dates, read_hours, read_place
@@ -95,7 +95,7 @@ class Job:
     missed_window: Annotated[Duration, _help("How old the latest missed one may be and still run.", "LENGTH")] = (
         timedelta(hours=24)
     )
-    retries: Annotated[int, Field(ge=0, le=1000), _help("How often to try a failed run again.", "N")] = 0
+    retries: Annotated[int, Field(ge=0, le=1000), NO_BOOLEAN, _help("How often to try a failed run again.", "N")] = 0
     on_interrupt: Annotated[
         Literal["record", "retry"], _help("What to do with a run that a crash or shutdown cut off.")
     ] = "record"

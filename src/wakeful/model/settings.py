@@ -22,7 +22,17 @@ from pydantic import (
 
 from wakeful.errors import InvalidInput, did_you_mean, quoted
 from wakeful.model.budget import CostLimits, RunLimits, TokenLimits
-from wakeful.model.fields import Count, Duration, ModelName, Name, PositiveDuration, Text, explain, with_provider
+from wakeful.model.fields import (
+    NO_BOOLEAN,
+    Count,
+    Duration,
+    ModelName,
+    Name,
+    PositiveDuration,
+    Text,
+    explain,
+    with_provider,
+)
 from wakeful.model.permissions import Rules
 from wakeful.model.target import kind_of, normal_target, read_targets
 from wakeful.schedules.zones import zone_name
@@ -31,8 +41,8 @@ MOST_SLOTS = 10_000
 # What the agent is called in session keys where the config names none.
 DEFAULT_AGENT = "default"
 BUILT_IN = "builtin"
-Dollars = Annotated[float, Field(ge=0, le=10**6)]
-Slots = Annotated[int, Field(ge=1, le=MOST_SLOTS)]
+Dollars = Annotated[float, Field(ge=0, le=10**6), NO_BOOLEAN]
+Slots = Annotated[int, Field(ge=1, le=MOST_SLOTS), NO_BOOLEAN]
 
 
 def _beside_the_config(path: str, info: ValidationInfo) -> str:

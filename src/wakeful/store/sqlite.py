@@ -49,6 +49,12 @@ class SQLite:
 
     def __init__(self, path: Path | None) -> None:
         """With no path, the store is in memory."""
+        # For RETURNING.
+        if sqlite3.sqlite_version_info < (3, 35):
+            raise StoreError(
+                f"this Python has SQLite {sqlite3.sqlite_version}, but a store needs 3.35 or later: "
+                "use a Python that has it, such as one from `uv python install`"
+            )
         self.location = str(path or ":memory:")
         self.files = [Path(f"{path}{suffix}") for suffix in ("", "-wal", "-shm") if path]
         self._path, self._gone = path, False
