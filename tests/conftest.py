@@ -13,7 +13,8 @@ from support.model_server import ModelServer
 from support.postgres import INITDB, Postgres
 from support.programs import need
 from wakeful import Scheduler
-from wakeful.cli import main
+from wakeful.cli import commands
+from wakeful.cli.app import run as run_command
 from wakeful.testing import Sandbox
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
@@ -115,7 +116,7 @@ def cli(monkeypatch, capsys):
     def run(*arguments, code=0):
         monkeypatch.setattr(sys, "argv", ["wakeful", *map(str, arguments)])
         with pytest.raises(SystemExit) as leaving:
-            main()
+            run_command(commands(next(iter(sys.argv[1:]), None)))
         result = Result(leaving.value.code or 0, *capsys.readouterr())
         assert result.code == code, result
         assert "This is a bug" not in result.err

@@ -45,7 +45,7 @@ def test_the_commands_of_a_page(cli, page):
 
 def test_the_configs_of_tools_and_budgets_load():
     budgets, limits, tools = (load_settings(tomllib.loads(b)) for b in blocks("toml", "budgets", "deployment", "tools"))
-    assert limits.concurrency.each_owner == 2
+    assert limits.shared_concurrency.each_owner == 2
     assert (tools.agent("ops").sandbox, budgets.budget.max_cost) == (True, ("5/day", "60/month"))
 
 

@@ -1,36 +1,35 @@
 """A durable scheduler for AI agents.
 
-Only what this and its `testing`, `dropin`, `importers` and `web` name in `__all__` is public.
+Only what this module and its `results`, `testing`, `plugins`, `dropin` and `web` name in `__all__` is public.
 """
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from wakeful.errors import InvalidInput, JobExists, NotFound, StoreError, WakefulError
+    from wakeful.errors import InvalidInput, JobExists, NotFound, OverBudget, StoreError, WakefulError
     from wakeful.hosting.handover import InboxMessage
-    from wakeful.hosting.host import Missed
     from wakeful.hosting.inbox import Inbox
     from wakeful.insight.events import Event
     from wakeful.insight.subscription import Subscription
-    from wakeful.model.actions import Call, Command, Prompt, Reminder
-    from wakeful.model.context import RunContext, current_run
-    from wakeful.model.delivery import Delivery
+    from wakeful.model.actions import Action, Call, Command, Prompt, Reminder
+    from wakeful.model.current import RunContext, current_run
+    from wakeful.model.delivery import Delivery, DeliveryStatus
     from wakeful.model.job import Job
     from wakeful.model.record import JobRecord, JobState
-    from wakeful.model.run import Run, Status, Usage
-    from wakeful.model.session import Session, Turn
-    from wakeful.model.spending import Spending
+    from wakeful.model.run import Run, RunStatus, Usage
     from wakeful.scheduler import Scheduler
-    from wakeful.schedules import After, At, Cron, Every
+    from wakeful.schedules import After, At, Cron, Every, Schedule
 
 __all__ = [
+    "Action",
     "After",
     "At",
     "Call",
     "Command",
     "Cron",
     "Delivery",
+    "DeliveryStatus",
     "Event",
     "Every",
     "Inbox",
@@ -40,19 +39,17 @@ __all__ = [
     "JobExists",
     "JobRecord",
     "JobState",
-    "Missed",
     "NotFound",
+    "OverBudget",
     "Prompt",
     "Reminder",
     "Run",
     "RunContext",
+    "RunStatus",
+    "Schedule",
     "Scheduler",
-    "Session",
-    "Spending",
-    "Status",
     "StoreError",
     "Subscription",
-    "Turn",
     "Usage",
     "WakefulError",
     "current_run",
@@ -61,8 +58,8 @@ __all__ = [
 
 # In the order to look in, which is from the lightest to import.
 _MODULES = (
-    *("errors", "schedules", "model.actions", "model.job", "model.run", "model.delivery", "model.session"),
-    *("model.spending", "model.record", "model.context", "scheduler", "insight.subscription", "hosting.inbox"),
+    *("errors", "schedules", "model.actions", "model.job", "model.run", "model.delivery"),
+    *("model.record", "model.current", "scheduler", "insight.subscription", "hosting.inbox"),
 )
 
 

@@ -8,6 +8,7 @@ from typing import Any
 from wakeful.agent.routes import models_for
 from wakeful.channels import check_target
 from wakeful.errors import InvalidInput, quoted
+from wakeful.ledger.messages import MESSAGE_OPTIONS, message
 from wakeful.model.actions import Call, Command, Prompt
 from wakeful.model.definition import TARGET_OPTIONS, with_changes
 from wakeful.model.job import Job
@@ -78,6 +79,18 @@ class Checks:
         key = session_key(spelling, self.settings, agent, current=self.current)
         self.settings.agent(agent_of(key))
         return key
+
+    def conversation(self, session: str, agent: str | None) -> Job:
+        """In a job's form, with no text yet."""
+        return message(self.store.clock.now(), self.session(session, agent), "...")
+
+    def message(self, text: str, session: str, agent: str | None, options: Mapping[str, Any]) -> Job:
+        given = {name: value for name, value in options.items() if value is not None}
+        for name in given.keys() - MESSAGE_OPTIONS:
+            raise InvalidInput(f"a message has no option {quoted(name)}: it has {', '.join(MESSAGE_OPTIONS)}")
+        if given.get("wake") == "next-heartbeat" and len(given) > 1:
+            raise InvalidInput("a message that waits for a heartbeat is part of that turn, so it takes no other option")
+        return self.jobs([with_changes(self.conversation(session, agent), given | {"text": text})])[0]
 
     def _agent(self, job: Job) -> None:
         if isinstance(job.action, Prompt):

@@ -1,5 +1,7 @@
 """The errors that wakeful raises on purpose. Each message names the cause and the mend."""
 
+import shlex
+import sys
 from collections.abc import Iterable
 from difflib import get_close_matches
 
@@ -37,3 +39,12 @@ def did_you_mean(word: str, known: Iterable[str]) -> str:
     by_folded = {name.casefold(): name for name in known}
     nearest = get_close_matches(word[:200].casefold(), by_folded, n=1)
     return f" Did you mean {quoted(by_folded[nearest[0]])}?" if nearest else ""
+
+
+class OverBudget(WakefulError):
+    """A run has spent past a budget. It ends as cancelled, with the reason `budget`."""
+
+
+def needs_extra(what: str, extra: str) -> str:
+    """pip finds wakeful installed, and adds only the extra's libraries."""
+    return f"{what} needs an extra: run `{shlex.quote(sys.executable)} -m pip install 'wakeful[{extra}]'`"

@@ -10,7 +10,7 @@ from support.model_server import HANG, Refusal, Use, _event, _Messages
 from support.waiting import ended, until
 from wakeful import At, Job, Prompt, Scheduler, Usage
 from wakeful.agent.routes import DEFAULT_MODEL, misspelt_provider, models_for
-from wakeful.model.settings import AgentProfile
+from wakeful.model.profiles import AgentProfile
 
 
 @pytest.fixture
@@ -198,7 +198,7 @@ def test_a_fault_of_tls_is_named(ask, provider):
 
 def test_a_request_that_hangs_can_be_cancelled(scheduler, provider, monkeypatch):
     monkeypatch.setenv("OPENAI_BASE_URL", provider.url)
-    scheduler._settings = type(scheduler._settings)()
+    scheduler._runtime.settings = type(scheduler._runtime.settings)()
     provider.default = HANG
     scheduler.add(Job("j", At("now"), Prompt("p", model="openai-chat:m")))
     with scheduler.running():

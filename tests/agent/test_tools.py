@@ -62,7 +62,7 @@ def test_a_tool_error_is_the_models_to_mend_and_a_declared_failure_fails_the_run
     assert (run.status, run.output) == ("ok", "Mended")
     assert ['"bash"' in results[0], 'A valid call: bash({"' in results[1], "No such file" in results[2]] == [True] * 3
     run, _ = act(Use("fail_run", {"reason": "The site is down."}))
-    assert (run.status, run.reason, run.error) == ("failed", "declared", "The site is down.")
+    assert (run.status, run.reason, run.error) == ("failed", "agent_failed", "The site is down.")
 
 
 def test_narration_before_a_silent_answer_is_not_sent(act, tmp_path):
@@ -175,7 +175,7 @@ def test_a_fault_after_a_tool_has_run_is_not_retried_and_a_fallback_does_not_run
 def test_an_agent_that_never_answers_ends_at_its_limit_of_steps(act, provider):
     provider.default = lambda request: Use("cron_list")
     run, _ = act(profile="max_steps = 3")
-    assert (run.status, run.reason, len(provider.requests)) == ("failed", "steps", 3)
+    assert (run.status, run.reason, len(provider.requests)) == ("failed", "max_steps", 3)
 
 
 def test_a_background_command_returns_at_once_and_wakes_the_session_when_it_ends(agent, provider, work):
@@ -201,7 +201,7 @@ def test_an_end_that_the_agent_has_waited_for_does_not_wake_it_again(act, provid
 
     _, results = act(Use("background_run", {"command": "echo hi"}), look, "ok", session="main")
     assert results[1] == "It has ended: ok.\nhi"
-    assert [run.reason for run in act.scheduler.runs("agent:default:main")] == ["seen"]
+    assert [run.reason for run in act.scheduler.runs("agent:default:main")] == ["already_seen"]
 
 
 def test_the_background_command_of_an_isolated_run_ends_with_it(act, work):

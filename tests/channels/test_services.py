@@ -11,7 +11,7 @@ from apprise import NotifyBase
 
 from wakeful.channels import open_target
 from wakeful.channels.services.plugins import N_MGR
-from wakeful.model.message import SendFailed
+from wakeful.model.channel import SendFailed
 from wakeful.model.settings import Settings
 
 SLACK = "slack://T000/B000/hushhush"

@@ -7,7 +7,7 @@ from wakeful.channels import check_target, open_target
 from wakeful.channels.file import FileChannel
 from wakeful.channels.services.channel import ServiceChannel
 from wakeful.errors import InvalidInput
-from wakeful.model.message import SendFailed
+from wakeful.model.channel import SendFailed
 from wakeful.model.settings import Settings
 
 NAMED = Settings.model_validate({"channels": {"team": {"url": {"env": "TEAM_URL"}}}})
@@ -94,7 +94,7 @@ def test_a_package_adds_a_scheme_by_entry_point(tmp_path, monkeypatch):
     (tmp_path / "pigeon-1.dist-info").mkdir()
     (tmp_path / "pigeon-1.dist-info/METADATA").write_text("Name: pigeon\nVersion: 1\n")
     (tmp_path / "pigeon-1.dist-info/entry_points.txt").write_text("[wakeful.channels]\npigeon = pigeon:channels\n")
-    (tmp_path / "pigeon.py").write_text("def channels(url, settings): return [url]")
+    (tmp_path / "pigeon.py").write_text("def channels(url): return [url]")
     monkeypatch.syspath_prepend(tmp_path)
     assert open_target("pigeon://loft", Settings()) == ["pigeon://loft"]
 

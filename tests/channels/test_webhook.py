@@ -11,8 +11,9 @@ import pytest
 
 from support.receivers import WebhookReceiver
 from wakeful.channels import open_target, ping
-from wakeful.model.message import SendFailed
-from wakeful.model.settings import SecretReference, Settings
+from wakeful.model.channel import SendFailed
+from wakeful.model.sections import SecretReference
+from wakeful.model.settings import Settings
 
 SECRET = "whsec_c2lnbmluZy1rZXktZm9yLXRoZXNlLXRlc3Rz"
 OTHER = "whsec_YW5vdGhlci1rZXktZm9yLXRoZXNlLXRlc3Rz"
@@ -28,7 +29,7 @@ def test_the_body_is_versioned_and_the_same_at_every_try(receiver, deliver, fail
     assert first.headers["webhook-id"] == second.headers["webhook-id"] == "d-1"
     assert "webhook-signature" not in first.headers
     assert first.json == {
-        "type": "run.answer",
+        "type": "message.answer",
         "version": 1,
         "timestamp": "2030-01-01T09:00:00Z",
         "data": {"id": "d-1", "title": "digest", "text": "Grüße \udc80", "run": {"id": "r-1"}},
@@ -38,7 +39,12 @@ def test_the_body_is_versioned_and_the_same_at_every_try(receiver, deliver, fail
 def test_each_kind_has_its_type(receiver, deliver):
     for kind in ("failure", "alert", "recovery", "test"):
         deliver(receiver.url, kind=kind, run=None)
-    assert [r.json["type"] for r in receiver.requests] == ["run.failure", "job.alert", "job.recovery", "channel.test"]
+    assert [r.json["type"] for r in receiver.requests] == [
+        "message.failure",
+        "message.alert",
+        "message.recovery",
+        "message.test",
+    ]
     assert receiver.requests[-1].json["data"]["run"] is None
 
 

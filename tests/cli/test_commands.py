@@ -9,7 +9,7 @@ import pytest
 from support.model_server import Refusal
 from support.waiting import ended, until
 from wakeful import At, Job, Reminder, Scheduler
-from wakeful.cli.app import app
+from wakeful.cli import commands
 
 CASES = json.loads((Path(__file__).parents[1] / "schedules" / "cases.json").read_text())
 REMIND = ("--remind", "r")
@@ -254,7 +254,7 @@ def test_an_unreadable_job_and_a_damaged_store_are_named(cli, home):
     assert "damaged" in cli("doctor", "--store", "bad.db", code=1).out
 
 
-@pytest.mark.parametrize("command", [command.name for command in app.registered_commands])
+@pytest.mark.parametrize("command", [command.name for command in commands().registered_commands])
 def test_each_help_has_examples(cli, command):
     assert f"wakeful {command}" in cli(command, "--help").out.partition("Examples:")[2]
 

@@ -116,7 +116,7 @@ def test_the_monitor_is_called_while_the_engine_is_healthy_and_only_then(monkeyp
         scheduler.running(),
     ):
         monitor.wait_for(2)
-        (engine,) = scheduler._engines
+        (engine,) = scheduler._runtime.engines
         verdicts, is_healthy = [], engine._front[-1]._is_healthy
         engine._front[-1]._is_healthy = lambda: (
             verdicts.append((is_healthy(), len(monitor.requests))) or verdicts[-1][0]

@@ -5,7 +5,7 @@ import pytest
 
 from support.waiting import until
 from wakeful.dropin import CronScheduler
-from wakeful.testing import VirtualClock
+from wakeful.testing.clock import VirtualClock
 
 
 class WatchedClock(VirtualClock):
@@ -48,11 +48,11 @@ class Project:
         self.clock._set(time if "T" in time else f"{self.clock.now():%F}T{time}")
         scheduler._look()
         inner = scheduler._mirror._scheduler
-        for engine in inner._engines:
+        for engine in inner._runtime.engines:
             engine.tell(engine.wake)
 
         def is_idle():
-            with inner._store.read() as tx:
+            with inner._runtime.store.read() as tx:
                 return not tx.jobs.count_due("default", tx.now) and not any(tx.runs.count_open().values())
 
         until(is_idle)

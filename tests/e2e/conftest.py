@@ -40,7 +40,7 @@ class Program:
         return self._err.read_text()
 
     def events(self, name):
-        return [event for event in map(json.loads, self.lines) if event["event"] == name]
+        return [event for event in map(json.loads, self.lines) if event["type"] == name]
 
 
 @pytest.fixture

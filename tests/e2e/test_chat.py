@@ -115,7 +115,7 @@ def test_on_start_it_lists_what_was_missed(agent, provider, chat):
     with scheduler.running():
         ended(scheduler, "answered")
     scheduler.add(Job("unseen", At("now"), Prompt("Check the door", session="main"), grace="1ms", missed="skip"))
-    until(lambda: scheduler.get("unseen").is_overdue(scheduler._store.clock.now()))
+    until(lambda: scheduler.get("unseen").overdue)
     terminal = chat()
     for text in ("While you were away:", "Check the oven\n    All is well.", "missed: ", "Check the door"):
         assert text in terminal.text

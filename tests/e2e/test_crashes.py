@@ -9,7 +9,7 @@ import psutil
 import pytest
 
 from support.receivers import WebhookReceiver
-from support.waiting import ended, is_alive, lines_of, until
+from support.waiting import ended, is_alive, ledger_runs, lines_of, until
 from wakeful import At, Call, Command, Every, Job, Reminder, Scheduler
 
 pytestmark = pytest.mark.both_databases
@@ -66,7 +66,7 @@ Jobs.insert = lambda self, records: insert(self, records) or next(batches) < 5 o
 Scheduler().add_many(Job(str(n), Every("1h"), Reminder("r" * 2000)) for n in range(4000))
 """
     assert subprocess.run([sys.executable, "-c", program]).returncode == -9
-    scheduler._store.check()
+    scheduler._runtime.store.check()
     assert [job.name for job in scheduler.jobs()] == ["old"]
 
 
@@ -144,7 +144,7 @@ def test_a_crash_hides_no_spending(scheduler, serve, request):
 def test_a_cancel_clears_up_after_a_dead_engine_with_no_other_running(scheduler, serve, tmp_path):
     engine = serve()
     scheduler.add(Job("j", At("now"), Command("echo $$ >pid; exec env -i /bin/sleep 600"), on_interrupt="retry"))
-    until(lambda: lines_of(tmp_path / "pid") and scheduler.runs("j")[0].leader)
+    until(lambda: lines_of(tmp_path / "pid") and ledger_runs(scheduler, "running")[0].leader)
     engine.kill()
     assert "orphaned" in [finding.code for finding in scheduler.why("j").next]
     assert [run.status for run in scheduler.cancel_all()] == ["cancelled"]
@@ -154,7 +154,7 @@ def test_a_cancel_clears_up_after_a_dead_engine_with_no_other_running(scheduler,
 def freeze(engine, scheduler):
     """Not in the middle of a transaction, where it would hold the store's lock against everybody."""
     while True:
-        with scheduler._store.write() as tx:
+        with scheduler._runtime.store.write() as tx:
             engine.signal(signal.SIGSTOP)
             until(lambda: subprocess.getoutput(f"ps -o stat= -p {engine.process.pid}").startswith("T"))
             busy = "SELECT count(*) FROM pg_stat_activity WHERE xact_start IS NOT NULL AND datname IS NOT NULL"
@@ -199,7 +199,7 @@ def test_an_engine_elsewhere_that_outsleeps_its_lease_is_fenced(
     scheduler, serve, frozen_mid_run, tmp_path, on_interrupt, expected
 ):
     engine = frozen_mid_run(on_interrupt=on_interrupt)
-    with scheduler._store._database.transaction(write=True) as connection:
+    with scheduler._runtime.store._database.transaction(write=True) as connection:
         connection.exec_driver_sql("UPDATE generations SET machine = 'another machine'")
     serve()
     assert ended(scheduler, "j", len(expected))[0].status == "interrupted"

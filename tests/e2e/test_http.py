@@ -61,7 +61,7 @@ def test_an_address_that_cannot_be_had_is_refused_before_anything_runs(start, cl
 
 def test_a_missing_extra_gives_its_install_line(scheduler, monkeypatch):
     monkeypatch.setattr("wakeful.web.find_spec", lambda name: name != "fastapi" and util.find_spec(name))
-    with pytest.raises(WakefulError, match=re.escape('pip install ".[http]"')):
+    with pytest.raises(WakefulError, match=re.escape("pip install 'wakeful[http]'")):
         create_app(scheduler)
 
 

@@ -30,13 +30,13 @@ def test_three_engines_lose_and_repeat_nothing_through_a_kill_a_freeze_and_a_dat
         engines[0] = serve()
         add(3000, 6000)
         engines[1].signal(signal.SIGSTOP)
-        with scheduler._store._database.transaction(write=False) as connection:
+        with scheduler._runtime.store._database.transaction(write=False) as connection:
             frozen = connection.exec_driver_sql(
                 f"SELECT id FROM generations WHERE process LIKE '{engines[1].process.pid} %%'"
             ).scalar()
 
         def moved_to_another_machine():
-            with suppress(StoreError), scheduler._store._database.transaction(write=True) as connection:
+            with suppress(StoreError), scheduler._runtime.store._database.transaction(write=True) as connection:
                 return connection.exec_driver_sql(
                     f"UPDATE generations SET machine = 'elsewhere' WHERE id = '{frozen}'"
                 ).rowcount

@@ -106,7 +106,7 @@ def test_a_missed_run_is_caught_up_only_within_the_jobs_hours(sandbox, hours, la
 )
 def test_every_occurrence_is_counted_on_the_right_side_through_any_downtime(minutes, hours, missed, stretches):
     with Sandbox("2030-03-29T00:00Z") as box:
-        start, schedule = box.clock.now(), Every(f"{minutes}m", tz="Europe/Berlin")
+        start, schedule = box.now, Every(f"{minutes}m", tz="Europe/Berlin")
         try:
             box.scheduler.add(
                 Job("j", schedule, SAY, between=hours, skip_dates="2030-04-01", missed=missed, delay="1s")

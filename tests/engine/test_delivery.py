@@ -5,7 +5,7 @@ import pytest
 
 from support.model_server import Use
 from wakeful import At, Command, Every, InvalidInput, Job, Prompt, Reminder
-from wakeful.model.message import SendFailed
+from wakeful.model.channel import SendFailed
 from wakeful.testing import FakeAgent
 
 CHANNELS = {name: {"url": f"https://{name}.invalid/hook"} for name in ("ops", "boss", "pager")}
@@ -31,7 +31,7 @@ def refusing(box, fault):
     tries = []
 
     async def receive(target, message):
-        tries.append(box.clock.now())
+        tries.append(box.now)
         raise fault
 
     box.receiver._receive = receive
@@ -73,7 +73,7 @@ def test_an_answer_is_not_delivered_to_the_conversation_that_it_was_given_in(pos
         ("suppressed", "same_session"),
         ("sent", None),
     ]
-    assert sum("Two are open." in line["text"] for turn in box.scheduler.history("main") for line in turn.lines) == 1
+    assert sum("Two are open." in line["text"] for turn in box.scheduler.turns("main") for line in turn.messages) == 1
 
 
 def test_the_default_target_applies_unless_the_job_names_one_or_none(post):
@@ -98,7 +98,7 @@ def test_what_was_given_up_is_not_marked_sent_and_can_be_sent_with_no_new_run(po
     assert [d.status for d in box.scheduler.deliveries("j")] == ["failed"] * 3
     box.scheduler.redeliver(*box.scheduler.deliveries("j")[::-1])
     box.advance()
-    assert (texts(box), len(box.agent.turns)) == (["one", "two", "three"], 3)
+    assert (texts(box), len(box.agent.asked)) == (["one", "two", "three"], 3)
 
 
 def test_a_line_that_waited_out_an_outage_arrives_in_order(post):
@@ -232,7 +232,7 @@ def test_a_reminder_is_always_sent_and_a_command_with_no_output_is_not(post):
 
 
 def test_change_compares_with_the_last_answer_delivered_even_after_pruning(post):
-    box = post("red", "red\n", "NO_REPLY", "red", "green", "green", "red", history={"max_age": "1m"})
+    box = post("red", "red\n", "NO_REPLY", "red", "green", "green", "red", history={"keep_for": "1m"})
     box.scheduler.add(Job("j", Every("3h"), Prompt("p"), deliver="ops", deliver_on="change"))
     box.advance(hours=24)
     assert texts(box) == ["red", "green", "red"]
@@ -334,7 +334,7 @@ def test_a_job_that_pauses_itself_says_so_even_within_the_hour(post):
 
 
 def test_a_run_is_not_pruned_while_a_delivery_is_pending(post):
-    box = post("kept", history={"max_age": "1m"})
+    box = post("kept", history={"keep_for": "1m"})
     box.receiver.down.add("ops")
     box.scheduler.add(Job("j", At("in 1m"), Prompt("p"), deliver="ops"))
     box.advance(hours=5)

@@ -15,14 +15,14 @@ def minutes(*numbers):
 
 
 def times(box):
-    return [turn.at for turn in box.agent.turns]
+    return [turn.at for turn in box.agent.asked]
 
 
 def test_a_prompt_is_asked_on_time_and_its_answer_is_kept(sandbox):
     box = sandbox(agent=FakeAgent("Two are open."))
     box.scheduler.add(Job("digest", Cron("0 9 * * 1-5", tz="Europe/Berlin"), Prompt("Sum up")))
     box.advance(days=7)
-    assert [turn.at.isoformat()[8:16] for turn in box.agent.turns] == [
+    assert [turn.at.isoformat()[8:16] for turn in box.agent.asked] == [
         "01T08:00",
         "02T08:00",
         "03T08:00",
@@ -49,7 +49,7 @@ def test_an_interval_starts_after_one_step_or_at_once_or_at_its_anchor(sandbox):
     box.scheduler.add(Job("now", Every("10m", now=True), Prompt("p")))
     box.scheduler.add(Job("anchored", Every("10m", anchor="2030-01-01T00:13Z"), Prompt("p")))
     box.advance(minutes=15)
-    started = {job: [turn.at for turn in box.agent.turns if turn.job == job] for job in ("later", "now", "anchored")}
+    started = {job: [turn.at for turn in box.agent.asked if turn.job == job] for job in ("later", "now", "anchored")}
     assert started == {"later": minutes(10), "now": minutes(0, 10), "anchored": minutes(13)}
 
 
@@ -81,7 +81,7 @@ def test_looking_at_or_editing_a_job_just_after_its_time_does_not_consume_it(san
     box.scheduler.jobs(), box.scheduler.status(), box.scheduler.why("j"), box.scheduler.reload()
     box.scheduler.edit("j", text="new", schedule=Cron("0 10 * * *"))
     box.advance(hours=2)
-    assert [(turn.prompt, turn.at.hour) for turn in box.agent.turns] == [("old", 9), ("new", 10)]
+    assert [(turn.prompt, turn.at.hour) for turn in box.agent.asked] == [("old", 9), ("new", 10)]
 
 
 def test_a_finished_one_shot_leaves_the_list_and_keeps_its_history_and_its_name_is_free(sandbox):
@@ -120,7 +120,7 @@ def test_an_edit_during_a_run_survives_its_end(sandbox):
     box.scheduler.remove("removed")
     box.scheduler.pause("paused")
     box.advance(hours=1)
-    assert [turn.at for turn in box.agent.turns if turn.job == "moved"] == minutes(1, 30)
+    assert [turn.at for turn in box.agent.asked if turn.job == "moved"] == minutes(1, 30)
     assert [(run.status, run.reason) for run in box.scheduler.runs("removed")] == [("cancelled", "removed")]
     assert box.history("paused") == [("ok", 1)]
     assert [(job.name, job.state) for job in box.scheduler.jobs()] == [("paused", "paused")]
@@ -197,8 +197,8 @@ def test_a_job_a_year_off_neither_fires_early_nor_spins(sandbox, monkeypatch):
     box = sandbox()
     box.scheduler.add(Job("j", At("2031-01-01T00:00Z"), Prompt("p")))
     box.advance(seconds=1)
-    reads, read = [], box.scheduler._store.read
-    monkeypatch.setattr(box.scheduler._store, "read", lambda: reads.append(1) or read())
+    reads, read = [], box.scheduler._runtime.store.read
+    monkeypatch.setattr(box.scheduler._runtime.store, "read", lambda: reads.append(1) or read())
     box.advance(minutes=59)
     assert reads == []
     box.sleep(days=364, hours=23)
@@ -212,7 +212,7 @@ def test_slots_are_limited_and_agents_have_fewer(sandbox):
     box.scheduler.add_many(Job(f"agent-{n}", At("in 1m"), Prompt("p")) for n in range(6))
     box.scheduler.add_many(Job(f"shell-{n}", At("in 61s"), Command("c")) for n in range(40))
     box.advance(seconds=90)
-    assert (len(box.agent.turns), len(commands.turns)) == (4, 28)
+    assert (len(box.agent.asked), len(commands.asked)) == (4, 28)
     box.advance(minutes=5)
     assert [run.status for run in box.scheduler.runs()] == ["ok"] * 46
 

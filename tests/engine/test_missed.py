@@ -86,10 +86,10 @@ def test_five_catch_up_at_once_the_rest_in_turn_and_agents_later(sandbox, away):
     box.scheduler.add_many(Job(f"a{n}", Cron("0 1 * * *"), Prompt("p")) for n in range(6))
     box.advance(minutes=1)
     getattr(box, away)(hours=2)
-    back = box.clock.now()
+    back = box.now
     box.advance(minutes=10)
-    assert delays(commands.turns, back) == [0, 0, 0, 0, 0, 5, 10, 15]
-    assert delays(box.agent.turns, back) == [120] * 5 + [125]
+    assert delays(commands.asked, back) == [0, 0, 0, 0, 0, 5, 10, 15]
+    assert delays(box.agent.asked, back) == [120] * 5 + [125]
 
 
 def test_a_great_backlog_is_through_within_ten_minutes(sandbox):
@@ -106,9 +106,9 @@ def test_the_pace_is_in_the_config(sandbox):
     box = sandbox(config={"catch_up": {"at_once": 1, "spacing": "1m", "agent_delay": "10s"}})
     box.scheduler.add_many(Job(f"j{n}", At("in 1m"), Prompt("p")) for n in range(3))
     box.stay_down(hours=1)
-    back = box.clock.now()
+    back = box.now
     box.advance(minutes=10)
-    assert delays(box.agent.turns, back) == [10, 70, 130]
+    assert delays(box.agent.asked, back) == [10, 70, 130]
 
 
 @pytest.mark.parametrize("away", ["stay_down", "sleep"])
@@ -118,9 +118,9 @@ def test_a_second_absence_does_not_release_the_waiting_all_at_once(sandbox, away
     box.stay_down(hours=1)
     box.advance(seconds=30)
     getattr(box, away)(hours=1)
-    back = box.clock.now()
+    back = box.now
     box.advance(minutes=10)
-    assert delays(box.agent.turns, back) == [120] * 5 + [125, 130]
+    assert delays(box.agent.asked, back) == [120] * 5 + [125, 130]
 
 
 def test_work_that_is_on_time_does_not_wait_for_a_catch_up(sandbox):
@@ -144,12 +144,12 @@ def test_time_spent_queued_is_not_lateness(sandbox):
 def test_an_engine_looks_at_the_clock_each_minute_and_so_sees_a_leap_that_nothing_tells_it_of(sandbox, monkeypatch):
     box, naps = sandbox(), []
     # The virtual clock would let the engine sleep until it is woken.
-    monkeypatch.setattr(box.clock, "nap", lambda wanted: naps.append(wanted) or Clock().nap(wanted))
+    monkeypatch.setattr(box._clock, "nap", lambda wanted: naps.append(wanted) or Clock().nap(wanted))
     box.scheduler.add(Job("j", At("2031-01-01T00:00Z"), Reminder("r")))
     box.advance(minutes=10)
     assert (box.history("j"), len(naps) < 200) == ([], True)
     # Unlike `set_clock`, this wakes nobody.
-    box.clock._set("2031-01-01T00:00Z")
+    box._clock._set("2031-01-01T00:00Z")
     box.advance(minutes=1)
     assert box.history("j") == [("ok", 1)]
 
@@ -162,7 +162,7 @@ def test_a_clock_set_back_repeats_nothing(sandbox):
     box.advance(minutes=5)
     box.scheduler.pause("j"), box.scheduler.resume("j"), box.scheduler.edit("j", schedule=Cron("0 */1 * * *"))
     box.advance(hours=4)
-    assert [turn.at.hour for turn in box.agent.turns] == [1, 2, 3, 4]
+    assert [turn.at.hour for turn in box.agent.asked] == [1, 2, 3, 4]
 
 
 def test_after_a_clock_fault_the_user_can_rewind(sandbox):
@@ -173,11 +173,11 @@ def test_after_a_clock_fault_the_user_can_rewind(sandbox):
     box.advance()
     box.set_clock("2030-01-01T00:10Z")
     box.advance(hours=2)
-    assert box.agent.turns == []
+    assert box.agent.asked == []
     assert len(box.scheduler.rewind_all()) == 2
     box.advance(hours=1)
     start = datetime(2030, 1, 1, tzinfo=UTC)
-    assert [turn.at - start for turn in box.agent.turns] == [timedelta(hours=2.5), timedelta(hours=3)]
+    assert [turn.at - start for turn in box.agent.asked] == [timedelta(hours=2.5), timedelta(hours=3)]
 
 
 def test_the_backlog_of_a_job_that_can_never_catch_up_is_bounded(sandbox):
@@ -195,7 +195,7 @@ def test_a_pause_holds_a_one_shot_that_waits_for_its_turn(sandbox):
     box.advance(seconds=30)
     assert len(box.scheduler.pause_all()) == 1
     box.advance(hours=1)
-    assert (box.agent.turns, [finding.code for finding in box.scheduler.why("j").next]) == ([], ["held", "paused"])
+    assert (box.agent.asked, [finding.code for finding in box.scheduler.why("j").next]) == ([], ["held", "paused"])
     box.scheduler.resume("j")
     box.advance(minutes=5)
     assert (box.history("j"), box.scheduler.get("j").reason) == ([("ok", 1)], "done")

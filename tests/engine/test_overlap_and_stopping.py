@@ -42,7 +42,7 @@ def test_a_hung_job_delays_no_other_and_leaves_at_most_one_run_waiting(sandbox):
     assert [run.started_at == run.scheduled_for for run in box.scheduler.runs("other")] == [True] * 11
     assert len(box.scheduler.runs("hung", status="queued")) == 1
     box.advance(seconds=30)
-    assert [turn.at.strftime("%M:%S") for turn in box.agent.turns] == ["01:00", "11:30"]
+    assert [turn.at.strftime("%M:%S") for turn in box.agent.asked] == ["01:00", "11:30"]
 
 
 def test_the_list_answers_within_a_second_while_jobs_hang(scheduler):
@@ -71,7 +71,7 @@ def test_a_newer_occurrence_takes_the_older_ones_place_in_line(sandbox):
     box.scheduler.add(Job("frequent", Every("1m"), Prompt("p")))
     box.scheduler.add(Job("later", At("in 5m"), Prompt("p")))
     box.advance(minutes=11)
-    assert [turn.job for turn in box.agent.turns] == ["hog", "frequent"]
+    assert [turn.job for turn in box.agent.asked] == ["hog", "frequent"]
 
 
 def test_a_manual_run_obeys_the_overlap_policy(sandbox):
@@ -83,7 +83,7 @@ def test_a_manual_run_obeys_the_overlap_policy(sandbox):
     box.scheduler.edit("j", overlap="queue")
     box.scheduler.run("j")
     box.advance(hours=1)
-    assert [turn.at.minute for turn in box.agent.turns] == [0, 5]
+    assert [turn.at.minute for turn in box.agent.asked] == [0, 5]
 
 
 @pytest.mark.parametrize(("timeout", "minutes"), [(None, 60), ("2m", 2)])
@@ -114,7 +114,7 @@ def test_cancel_all_takes_the_running_and_the_queued(sandbox):
     assert len(box.scheduler.cancel_all()) == 6
     box.advance(hours=1)
     assert [run.status for run in box.scheduler.runs()] == ["cancelled"] * 6
-    assert len(box.agent.turns) == 4
+    assert len(box.agent.asked) == 4
 
 
 def test_a_timeout_leaves_no_child_or_grandchild_even_if_they_ignore_it(scheduler, tmp_path):
@@ -139,7 +139,7 @@ def test_a_retry_waits_until_the_last_attempt_has_stopped(sandbox):
     box = sandbox(agent=slow_to_stop(4))
     box.scheduler.add(Job("j", At("in 1m"), Prompt("p"), timeout="1m", retries=1))
     box.advance(hours=1)
-    assert [turn.at.strftime("%M:%S") for turn in box.agent.turns] == ["01:00", "02:34"]
+    assert [turn.at.strftime("%M:%S") for turn in box.agent.asked] == ["01:00", "02:34"]
     assert [run.status for run in box.scheduler.runs("j")] == ["timed_out", "timed_out"]
 
 
@@ -184,7 +184,7 @@ def test_a_restart_in_place_cancels_the_old_generations_runs_and_goes_on(sandbox
     box.scheduler.add(Job("j", Every("10m"), Prompt("p")))
 
     def generations():
-        with box.scheduler._store.read() as tx:
+        with box.scheduler._runtime.store.read() as tx:
             return [generation.id for generation in tx.generations.all()]
 
     box.advance(minutes=11)

@@ -7,7 +7,7 @@ pytestmark = pytest.mark.both_databases
 
 
 def test_history_is_kept_to_its_count_and_the_counters_still_add_up(sandbox):
-    box = sandbox(config={"history": {"max_runs": 10}})
+    box = sandbox(config={"history": {"keep_runs": 10}})
     box.scheduler.add(Job("j", Every("1m"), Reminder("r"), times=100))
     box.advance(hours=5)
     job, runs = box.scheduler.get("j"), box.scheduler.runs("j")
@@ -27,13 +27,13 @@ def test_old_runs_go_with_their_logs_and_then_their_ended_job(sandbox):
     box.advance(days=1)
     with pytest.raises(NotFound):
         box.scheduler.get("old")
-    with box.scheduler._store.read() as tx:
+    with box.scheduler._runtime.store.read() as tx:
         assert tx.logs.read(run.id, 0) == []
     assert [job.name for job in box.scheduler.jobs(all=True)] == ["yearly"]
 
 
 def test_a_run_that_has_not_ended_is_never_pruned(sandbox):
-    box = sandbox(agent=FakeAgent(takes="5h"), config={"history": {"max_runs": 1, "max_age": "1m"}})
+    box = sandbox(agent=FakeAgent(takes="5h"), config={"history": {"keep_runs": 1, "keep_for": "1m"}})
     box.scheduler.add(Job("j", Every("1m"), Prompt("p"), overlap="queue", timeout="1d"))
     box.advance(hours=3, seconds=30)
     assert {"running", "queued"} <= {run.status for run in box.scheduler.runs("j")}

@@ -11,7 +11,7 @@ pytestmark = pytest.mark.both_databases
 
 
 def gaps(box):
-    return [(b.at - a.at).total_seconds() for a, b in pairwise(box.agent.turns)]
+    return [(b.at - a.at).total_seconds() for a, b in pairwise(box.agent.asked)]
 
 
 def test_retries_back_off_and_stop(sandbox):
@@ -29,7 +29,7 @@ def test_no_retry_goes_past_the_next_occurrence(sandbox):
     box = sandbox(agent=FakeAgent(ValueError("no")))
     box.scheduler.add(Job("j", Every("5m"), Prompt("p"), retries=10))
     box.advance(minutes=10)
-    assert [turn.attempt for turn in box.agent.turns] == [1, 2, 3, 1]
+    assert [turn.attempt for turn in box.agent.asked] == [1, 2, 3, 1]
 
 
 def test_a_failure_is_not_retried_unless_asked(sandbox):
@@ -53,10 +53,10 @@ def test_pause_after_counts_failures_in_a_row(sandbox):
     box.scheduler.add(Job("j", Every("1h"), Prompt("p"), pause_after=3))
     box.advance(days=1)
     job = box.scheduler.get("j")
-    assert (len(box.agent.turns), job.state, job.reason) == (6, "paused", "failures")
+    assert (len(box.agent.asked), job.state, job.reason) == (6, "paused", "failures")
     box.scheduler.resume("j")
     box.advance(days=1)
-    assert len(box.agent.turns) == 9
+    assert len(box.agent.asked) == 9
 
 
 @pytest.mark.parametrize(("on_interrupt", "attempts"), [("record", [1]), ("retry", [1, 2, 3, 4])])
@@ -66,7 +66,7 @@ def test_an_interrupted_run_is_recorded_and_retried_only_so_often(sandbox, on_in
     for _ in range(10):
         box.advance(minutes=5)
         box.stay_down(minutes=1)
-    assert [turn.attempt for turn in box.agent.turns] == attempts
+    assert [turn.attempt for turn in box.agent.asked] == attempts
     assert box.history("j") == [("interrupted", 1)] * len(attempts)
     assert box.scheduler.get("j").failures == 1
 
@@ -87,7 +87,7 @@ def test_failures_count_and_are_told_even_where_each_retry_loses_its_place(sandb
     for _ in range(8):
         box.stay_down(hours=1)
         box.advance(seconds=1)
-    assert {turn.attempt for turn in box.agent.turns} == {1}
+    assert {turn.attempt for turn in box.agent.asked} == {1}
     assert box.scheduler.get("j").reason == "failures"
     assert ["paused" in message.text for message in box.receiver.messages] == [False, True]
 

@@ -19,7 +19,7 @@ def events(caplog, name):
 
 @contextmanager
 def locked(scheduler):
-    with closing(sqlite3.connect(scheduler._store.location, isolation_level=None)) as other:
+    with closing(sqlite3.connect(scheduler._runtime.store.location, isolation_level=None)) as other:
         other.execute("BEGIN IMMEDIATE")
         yield
 
@@ -32,7 +32,7 @@ def with_pragma(pragma):
         def limit(connection, *_):
             connection.execute(pragma)
 
-        pool = scheduler._store._database._engine
+        pool = scheduler._runtime.store._database._engine
         event.listen(pool, "checkout", limit)
         yield
         event.remove(pool, "checkout", limit)

@@ -16,7 +16,7 @@ def test_one_owners_thousands_do_not_starve_anothers_one(sandbox, big, small, sl
     box.scheduler.add(Job("one", At("in 15s"), Prompt("p"), owner=small))
     box.advance(seconds=45)
     assert f"{box.scheduler.runs('one')[0].started_at:%M:%S}" == "00:21"
-    assert len(box.agent.turns) == 5 * slots
+    assert len(box.agent.asked) == 5 * slots
 
 
 def test_many_owners_are_served_in_rounds(sandbox):
@@ -25,7 +25,7 @@ def test_many_owners_are_served_in_rounds(sandbox):
         Job(f"{owner}{n}", At("in 1s"), Prompt("p"), owner=owner) for owner in "abcdefg" for n in range(6)
     )
     box.advance(minutes=3)
-    served = [turn.job[0] for turn in box.agent.turns]
+    served = [turn.job[0] for turn in box.agent.asked]
     assert len(served) == 42
     for taken in range(3, 43, 3):
         counts = [served[:taken].count(owner) for owner in "abcdefg"]
@@ -37,7 +37,7 @@ def test_an_owner_or_an_agent_at_its_limit_waits_and_holds_up_nobody(sandbox):
     config = {
         "default_agent": "slow",
         "agents": {"slow": {}, "fast": {}},
-        "concurrency": limits,
+        "shared_concurrency": limits,
         "engine": {"agent_concurrency": 6},
     }
     box = sandbox(agent=FakeAgent(takes="10s"), config=config)
@@ -46,7 +46,7 @@ def test_an_owner_or_an_agent_at_its_limit_waits_and_holds_up_nobody(sandbox):
         box.scheduler.add_many(Job(f"{kind}{n}", At("in 1s"), Prompt("p", agent=agent), owner=owner) for n in range(8))
     box.scheduler.add(Job("e", At("in 2s"), Prompt("p", agent="fast")))
     box.advance(seconds=5)
-    assert "".join(sorted(turn.job[0] for turn in box.agent.turns)).replace("d", "c") == "aabce"
+    assert "".join(sorted(turn.job[0] for turn in box.agent.asked)).replace("d", "c") == "aabce"
     assert {box.scheduler.why(run.job).next[0].code for run in box.scheduler.runs(status="queued")} == {"share"}
     box.advance(seconds=160)
     assert len(box.scheduler.runs(status="ok")) == 33

@@ -96,7 +96,7 @@ def test_the_files_beside_openclaws_json5_store_count(box, bring, tmp_path):
 def test_a_stored_next_run_that_the_expression_does_not_have_is_reported(bring, claw):
     fits, differs = ({"nextRunAtMs": ms(f"2029-06-01T{hour}:00Z")} for hour in ("09", "07"))
     report = bring([claw("a", state=fits), claw("b", state=differs)])
-    assert ["next run at Fri 1 Jun 2029" in " ".join(job.remarks) for job in report.jobs] == [False, True]
+    assert ["next run at Fri 1 Jun 2029" in " ".join(job.notes) for job in report.jobs] == [False, True]
 
 
 # Claude Code
@@ -148,7 +148,7 @@ def test_a_script_of_hermes_is_the_job_or_decides_whether_the_agent_wakes(box, b
     box.advance(hours=10)
     runs = {run.job: run for run in box.scheduler.runs()}
     assert [str(runs[name].status) for name in scripts] == ["ok", "skipped", "failed"]
-    assert (runs["alone"].output.strip(), [turn.job for turn in box.agent.turns]) == ("news", ["wakes"])
+    assert (runs["alone"].output.strip(), [turn.job for turn in box.agent.asked]) == ("news", ["wakes"])
 
 
 # nanobot
@@ -196,7 +196,7 @@ def test_an_edited_crontab_updates_its_jobs(box, bring):
 def test_a_crontabs_bad_lines_are_listed_and_its_secrets_are_not_stored(box, bring):
     report = bring("API_KEY=hunter2\n0 1 * * * good\nevery day: x\nCRON_TZ=Nowhere\n0 1 * * * lost\n", "crontab")
     assert [job.name for job in report.jobs if job.reason] == ["line 3", "lost"]
-    assert "API_KEY" in report.jobs[0].remarks[0]
+    assert "API_KEY" in report.jobs[0].notes[0]
     assert "hunter2" not in box.scheduler.export().to_toml()
 
 
@@ -220,5 +220,5 @@ def test_a_dash_reads_a_pipe_and_otherwise_asks_cron(cli, tmp_path, monkeypatch)
 
 def test_openclaws_description_and_account_are_named_as_lost(bring, claw):
     full = claw("full", description="Why it is here", delivery={"channel": "phone", "accountId": "work"})
-    lost = [[text for text in job.remarks if "not carried over" in text] for job in bring([full, claw("bare")]).jobs]
+    lost = [[text for text in job.notes if "not carried over" in text] for job in bring([full, claw("bare")]).jobs]
     assert [[text.split()[1] for text in each] for each in lost] == [["accountId", "description"], []]

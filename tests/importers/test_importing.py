@@ -25,7 +25,7 @@ def test_activating_days_later_catches_up_on_nothing(box, bring, claw):
     box.advance(days=3)
     report = bring(jobs, activate=True)
     box.advance(hours=1)
-    assert [(turn.job, turn.at.minute) for turn in box.agent.turns] == [("hourly", 7)]
+    assert [(turn.job, turn.at.minute) for turn in box.agent.asked] == [("hourly", 7)]
     assert len(box.scheduler.runs()) == 1
     assert "has passed" in report.jobs[2].reason
 
@@ -34,7 +34,7 @@ def test_an_occurrence_whose_stagger_has_not_run_out_still_fires(box, bring, cla
     box.advance(seconds=10)
     bring([claw("legacy-bare-string", "0 * * * *")], activate=True)
     box.advance(minutes=1)
-    assert [f"{turn.at:%M:%S.%f}" for turn in box.agent.turns] == ["00:26.101000"]
+    assert [f"{turn.at:%M:%S.%f}" for turn in box.agent.asked] == ["00:26.101000"]
 
 
 def test_importing_again_updates_and_keeps_history_state_and_what_was_set_here(box, bring, claw):
@@ -85,7 +85,7 @@ def test_a_job_that_cannot_run_is_listed_with_its_reason_and_stops_no_other(box,
 def test_map_takes_agents_models_and_the_closest_chat(box, bring, claw):
     payload = {"kind": "agentTurn", "message": "m", "model": "example/small"}
     jobs = [claw("a", agentId="books", sessionTarget="session:notes", payload=payload, **TO_A_CHAT)]
-    assert re.findall(r"--map (\S+)=", " ".join(bring(jobs).jobs[0].remarks)) == [
+    assert re.findall(r"--map (\S+)=", " ".join(bring(jobs).jobs[0].notes)) == [
         "books",
         "example/small",
         "telegram:12:7",
@@ -142,7 +142,7 @@ def test_the_pages_importer_is_found_by_its_entry_point(box, bring, tmp_path, mo
     (about / "entry_points.txt").write_text("[wakeful.importers]\negg = egg_timer\n")
     monkeypatch.syspath_prepend(tmp_path)
     report = bring({"timers": [{"id": 1, "name": "egg", "period": "6m", "text": "Done"}]}, "timers.json")
-    assert (report.title, report.jobs[0].remarks) == ("Egg timer", ["It no longer rings."])
+    assert (report.title, report.jobs[0].notes) == ("Egg timer", ["It no longer rings."])
     assert box.scheduler.get("egg").action == Reminder("Done")
 
 

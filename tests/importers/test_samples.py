@@ -32,7 +32,7 @@ def test_each_job_fires_when_it_did_at_the_source_which_is_left_untouched(box, s
         record = box.scheduler.get(outcome.name)
         assert (record.schedule.kind, record.enabled) == (expected["kind"], expected["enabled"])
         assert expected["tz"] in (None, record.schedule.tz)
-        assert record.schedule.next_after(box.clock.now()) == datetime.fromisoformat(expected["next"])
+        assert record.schedule.next_after(box.now) == datetime.fromisoformat(expected["next"])
         assert expected.get("command", "") in getattr(record.action, "shell", "")
         if name.startswith("openclaw"):
             delay = timedelta(milliseconds=expected.get("stagger_offset_ms", 0))

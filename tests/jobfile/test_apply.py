@@ -18,7 +18,8 @@ def box(sandbox):
 
 @pytest.fixture
 def apply(box):
-    def write_and_apply(*jobs, file="jobs.toml", **options):
+    def write_and_apply(*jobs, file="jobs.toml", onlooker=None, **options):
+        box.scheduler._runtime.onlooker = onlooker
         Path(file).write_text("".join(jobs) or "jobs = []")
         return {change.record.name: change.verb for change in box.scheduler.apply(file, **options)}
 
@@ -132,7 +133,7 @@ def test_an_edit_between_the_diff_and_the_saving_undoes_all_of_it(box, apply):
 
     apply(job("z"))
     with pytest.raises(WakefulError, match='changed the job "z" meanwhile'):
-        apply(*(job(n) for n in range(600)), job("z") + "retries = 1", _onlooker=Meddler())
+        apply(*(job(n) for n in range(600)), job("z") + "retries = 1", onlooker=Meddler())
     assert [(record.name, record.definition.retries) for record in box.scheduler.jobs()] == [("z", 5)]
 
 
@@ -142,7 +143,7 @@ def test_a_run_between_the_diff_and_the_saving_is_not_repeated(box, apply):
             box.advance(minutes=61)
 
     apply(job("a"))
-    apply(job("a") + "retries = 1", _onlooker=Slow())
+    apply(job("a") + "retries = 1", onlooker=Slow())
     box.advance(minutes=5)
     assert (box.history("a"), box.scheduler.get("a").runs) == ([("ok", 1)], 1)
 
@@ -175,4 +176,4 @@ def test_the_diff_shows_each_changed_field_and_no_secret(cli):
         "- b: every hour",
         "Jobs: 1 changed, 1 removed.",
     ]
-    assert cli("apply", "jobs.toml", "--json").json["jobs"][0]["change"] == "keep"
+    assert cli("apply", "jobs.toml", "--json").json["jobs"][0]["verb"] == "keep"

@@ -53,7 +53,7 @@ def test_the_deploy_watch_wakes_the_agent_only_for_a_change(sandbox, tmp_path, m
     box.advance(minutes=4)
     status.write_text("v2 is healthy")
     box.advance(minutes=4)
-    assert [turn.at.minute for turn in box.agent.turns] == [2, 6]
+    assert [turn.at.minute for turn in box.agent.asked] == [2, 6]
 
 
 def test_the_chore_is_done_on_a_branch_and_leaves_the_checkout_alone(agent, provider):

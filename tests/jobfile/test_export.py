@@ -70,7 +70,7 @@ def test_a_follower_of_a_job_that_has_ended_is_exported_with_a_warning(sandbox):
     box.advance(minutes=2)
     exported = box.scheduler.export()
     assert [job["name"] for job in exported.jobs] == ["then"]
-    assert exported.warnings == ['"then" follows "once", which is not in the file']
+    assert exported.notes == ['"then" follows "once", which is not in the file']
 
 
 def test_a_paused_job_whose_last_time_has_passed_does_not_spoil_the_file(sandbox):
@@ -85,9 +85,7 @@ def test_a_paused_job_whose_last_time_has_passed_does_not_spoil_the_file(sandbox
     box.advance(hours=1)
     exported = box.scheduler.export()
     assert [job["name"] for job in exported.jobs] == ["lasting"]
-    assert sorted(exported.warnings) == [
-        f'"{n}" is left out, since its last time has passed' for n in ("brief", "once")
-    ]
+    assert sorted(exported.notes) == [f'"{n}" is left out, since its last time has passed' for n in ("brief", "once")]
 
 
 def test_the_published_schema_is_current(cli):

@@ -93,7 +93,7 @@ def hook():
 
         def start(entrypoint="cli"):
             env = os.environ | {"CLAUDE_PID": str(os.getpid()), "CLAUDE_CODE_ENTRYPOINT": entrypoint}
-            command = [sys.executable, "-m", "wakeful", "hook"]
+            command = [sys.executable, "-m", "wakeful", "claude-hook"]
             process = stack.enter_context(subprocess.Popen(command, env=env, stderr=subprocess.PIPE, text=True))
             stack.callback(process.kill)
             return process

@@ -26,7 +26,7 @@ def model(tmp_path, monkeypatch, cli):
     monkeypatch.chdir(project)
     monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
     permissions = {"permissions": {"allow": ["mcp__wakeful"], "defaultMode": "default"}}
-    (project / ".claude/settings.json").write_text(json.dumps(cli("hook", "--settings").json | permissions))
+    (project / ".claude/settings.json").write_text(json.dumps(cli("claude-hook", "--print").json | permissions))
     answered = {
         "hasCompletedOnboarding": True,
         "customApiKeyResponses": {"approved": [MADE_UP_KEY]},
@@ -48,7 +48,7 @@ def test_claude_in_print_mode_calls_the_tools_and_is_not_held_up_by_the_hook(mod
 
 def is_a_hook(process):
     with suppress(psutil.NoSuchProcess):
-        return process.cmdline()[-1:] == ["hook"]
+        return process.cmdline()[-1:] == ["claude-hook"]
 
 
 def test_the_hook_wakes_an_idle_claude_each_time_and_all_ends_with_it(model, scheduler):

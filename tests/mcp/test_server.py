@@ -66,7 +66,7 @@ def test_claude_code_gets_a_channel_notification_and_the_run_claims_no_answer(co
 def test_two_clients_share_the_durable_tasks_and_keep_their_own(connect, scheduler):
     first = connect("claude-code")
     until(lambda: sum(bool(session.host) for session in scheduler.sessions()) == 2)
-    second = connect("other", "--channel")
+    second = connect("other", "--push")
     for client in (first, second):
         own = client.call("cron_create", every="1h", prompt="own")
     shared = second.call("cron_create", every="1h", prompt="shared", durable=True)
@@ -111,7 +111,7 @@ def test_a_durable_task_outlives_its_client_and_is_found_from_the_same_project_o
 
 def test_a_prompt_goes_to_the_newest_hook_and_not_to_the_channel_too(connect, hook, scheduler):
     older = hook()
-    client = connect("claude-code", "--channel", CLAUDE_CODE_ENTRYPOINT="cli")
+    client = connect("claude-code", "--push", CLAUDE_CODE_ENTRYPOINT="cli")
     until(lambda: psutil.Process(older.pid).net_connections("unix"))
     newer = hook()
     assert older.wait() == 0
@@ -154,9 +154,9 @@ def test_a_channel_needs_claude_codes_flag_to_name_this_server(monkeypatch, entr
 def test_misuse_is_named_and_never_wakes_a_conversation(cli):
     assert "is not a folder" in cli("mcp", "--project", "nowhere", code=2).err
     assert "there is no agent" in cli("mcp", "--agent", "nobody", code=2).err
-    assert "only Claude Code runs this" in cli("hook", code=1).err
+    assert "only Claude Code runs this" in cli("claude-hook", code=1).err
 
 
 def test_the_manual_shows_the_hooks_settings(cli):
     page = (Path(__file__).parents[2] / "docs/mcp.md").read_text()
-    assert json.loads(re.findall(r"```json\n(.*?)```", page, re.DOTALL)[0]) == cli("hook", "--settings").json
+    assert json.loads(re.findall(r"```json\n(.*?)```", page, re.DOTALL)[0]) == cli("claude-hook", "--print").json

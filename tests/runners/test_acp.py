@@ -108,7 +108,7 @@ def test_a_program_that_never_speaks_is_stopped_at_the_timeout():
     [
         ([], {"text": steps(["die"])}, "exit_code", "(exit code 3): out of memory"),
         ([], {"text": steps(["log_in"])}, "auth", "Authentication required. Log in"),
-        ([], {"text": steps(["say", "No."], ["stop", "refusal"])}, "declared", "it refused to go on. No."),
+        ([], {"text": steps(["say", "No."], ["stop", "refusal"])}, "agent_failed", "it refused to go on. No."),
         ([], {"session": "main"}, "preflight", "cannot resume a conversation"),
         ([], {"model": "small"}, "preflight", "offers no choice of model"),
         (["models"], {"model": "smal"}, "preflight", 'Did you mean "small"?'),

@@ -54,7 +54,7 @@ def test_text_that_cannot_be_stored_is_mended(scheduler):
 
 
 def test_a_thread_gets_a_flag(scheduler):
-    scheduler._settings = type(scheduler._settings)()
+    scheduler._runtime.settings = type(scheduler._runtime.settings)()
     scheduler.add(Job("j", At("now"), Call(work.obedient)))
     with scheduler.running():
         until(lambda: [entry for run in scheduler.runs("j") for entry in scheduler.logs(run)])

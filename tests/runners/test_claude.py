@@ -156,7 +156,7 @@ def test_a_session_is_resumed_in_any_folder_and_each_run_has_only_its_own_usage(
         run = desk.run("Two", session="session:notes", cwd=str(tmp_path))
         assert (run.output, run.usage.tokens, run.usage.cost) == ("The second.", 1100, HAIKU_COST)
         assert all(text in model.requests[1].text for text in ("The first answer.", "Newer words."))
-        assert [turn.lines[-1]["text"] for turn in desk.scheduler.history("session:notes")] == [
+        assert [turn.messages[-1]["text"] for turn in desk.scheduler.turns("session:notes")] == [
             "The first answer.",
             "The second.",
         ]
@@ -223,7 +223,7 @@ def test_it_is_stopped_at_a_budget_of_tokens_and_its_owner_is_told(model):
 def test_it_stops_at_max_steps(model):
     model.default = lambda request: bash("pwd")
     with Desk("claude", max_steps=2) as desk:
-        assert (desk.run().reason, len(model.requests)) == ("steps", 2)
+        assert (desk.run().reason, len(model.requests)) == ("max_steps", 2)
 
 
 def test_it_falls_back_as_the_profile_says_and_the_run_names_the_model_that_answered(model):

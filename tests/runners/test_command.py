@@ -80,7 +80,7 @@ def test_a_timeout_stops_the_command_and_its_child(scheduler, tmp_path):
 
 
 def test_a_command_may_clean_up_when_told_to_stop(scheduler, tmp_path):
-    scheduler._settings = type(scheduler._settings)()
+    scheduler._runtime.settings = type(scheduler._runtime.settings)()
     scheduler.add(
         Job("j", At("now"), Command("trap 'sleep 0.1; echo tidied; exit' TERM; echo >ready; sleep 600 & wait"))
     )

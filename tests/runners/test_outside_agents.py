@@ -103,9 +103,9 @@ def test_a_package_adds_a_kind_as_the_manual_shows(tmp_path, monkeypatch):
     Path("shouting.py").write_text(on_page("acp.md", "python")[0])
     (info := Path("shouting-1.dist-info")).mkdir()
     (info / "METADATA").write_text("Name: shouting\nVersion: 1\n")
-    (info / "entry_points.txt").write_text("[wakeful.agents]\nshout = shouting:Shout\n")
+    (info / "entry_points.txt").write_text("[wakeful.agents]\nshout = shouting:shout\n")
     monkeypatch.syspath_prepend(tmp_path)
-    with Desk("shout") as desk:
+    with Desk("shout", command=["tr"]) as desk:
         assert desk.run("hello").output == "HELLO"
         with pytest.raises(InvalidInput, match="cannot honour allow"):
             desk.add(allow="bash")

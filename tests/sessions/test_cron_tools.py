@@ -26,7 +26,7 @@ def call(inbox, tool, **arguments):
 def fire(box, inbox, **length):
     """Moves the clock, and gives the message that is then due."""
     box.sleep(**length)
-    engine = inbox._host.background.engine
+    engine = inbox._host.threaded.engine
     engine.tell(engine.wake)
     return next(inbox.wait(90))
 
@@ -147,7 +147,7 @@ def test_a_fired_prompt_is_marked_and_cannot_schedule_unless_it_is_allowed(box, 
     for tool, arguments in [("create", {"at": "in 5m", "prompt": "p"}), ("run", {"task_id": task["id"]})]:
         assert "may not schedule" in call(inbox, tool, **arguments)["error"]
     message.done()
-    assert box.scheduler.get_run(message.run.run_id).refusals == ["cron_create", "cron_run"]
+    assert box.scheduler.get_run(message.context.run_id).refusals == ["cron_create", "cron_run"]
 
     box.scheduler.add(Job("planner", Every("1h"), Prompt("plan", session="main", allow="cron_create")))
     fire(box, inbox, hours=1)
@@ -161,7 +161,7 @@ def test_until_it_is_green_then_stops_and_says_so(box, inbox):
     assert call(inbox, "done", summary="It is green.")["ended"] == task["id"]
     message.done("NO_REPLY")
     assert [run["answer"] for run in call(inbox, "runs", task_id=task["id"])["runs"]] == ["It is green.", "NO_REPLY"]
-    assert (box.scheduler.jobs(), box.scheduler.why(task["id"]).next[-1].code) == ([], "agent")
+    assert (box.scheduler.jobs(), box.scheduler.why(task["id"]).next[-1].code) == ([], "agent_done")
     assert "no scheduled task woke you" in call(inbox, "done", summary="s")["error"]
 
 
@@ -173,7 +173,7 @@ def test_an_update_leaves_the_rest_and_can_pause_and_clear(box, inbox):
     assert box.scheduler.get(task["id"]).definition.deliver == ("none",)
     assert call(inbox, "update", task_id="check", enabled=False)["state"] == "paused"
     assert "nothing to change" in call(inbox, "update", task_id="check")["error"]
-    assert call(inbox, "run", task_id="check")["run"] == call(inbox, "run", task_id="check")["run"]
+    assert call(inbox, "run", task_id="check")["run_id"] == call(inbox, "run", task_id="check")["run_id"]
     (listed,) = call(inbox, "list")["tasks"]
     assert {"id", "schedule", "recurring", "durable", "age", "next", "prompt"} <= listed.keys()
     assert call(inbox, "delete", task_id=task["id"][:6])["deleted"] == task["id"]

@@ -22,7 +22,7 @@ def test_a_due_prompt_reaches_the_loop_with_no_daemon_and_its_answer_is_delivere
         for message in inbox.wait(PATIENCE):
             assert (message.text, message.prompt) == (f"[Scheduled task {job.id}]: Check", "Check")
             message.done("Fine")
-            assert scheduler.get_run(message.run.run_id).output == "Fine"
+            assert scheduler.get_run(message.context.run_id).output == "Fine"
         assert list(inbox.wait(0.01)) == []
     assert "Fine" in (tmp_path / "out").read_text()
     assert scheduler.runs("not mine") == []
@@ -65,7 +65,7 @@ def test_a_cancel_reaches_the_loop_and_frees_the_session(scheduler):
     with scheduler.inbox() as inbox:
         message = next(inbox.drain())
         scheduler.cancel(first)
-        assert message.run.wait_cancelled(PATIENCE)
+        assert message.context.wait_cancelled(PATIENCE)
         assert next(inbox.wait(PATIENCE)).text == "b"
         message.done("too late")
     assert (scheduler.get_run(first).status, scheduler.get_run(first).output) == ("cancelled", None)

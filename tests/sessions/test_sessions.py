@@ -12,7 +12,7 @@ AGENTS = {"default_agent": "ops", "agents": {"ops": {}, "home": {}}, "sessions":
 
 
 def times(box):
-    return [f"{turn.at:%H:%M:%S}" for turn in box.agent.turns]
+    return [f"{turn.at:%H:%M:%S}" for turn in box.agent.asked]
 
 
 @pytest.mark.parametrize(
@@ -69,7 +69,7 @@ def test_a_session_takes_one_turn_at_a_time_and_others_go_on_beside_it(sandbox):
     assert "turn" in [finding.code for finding in box.scheduler.why(waiting.job).next]
     box.advance(minutes=1)
     assert sorted(times(box)) == ["00:01:00", "00:01:00", "00:01:10"]
-    assert len(box.scheduler.history("main")) == 2
+    assert len(box.scheduler.turns("main")) == 2
 
 
 def test_a_wake_reaches_an_idle_session_at_once_and_a_busy_one_when_its_turn_ends(sandbox):
@@ -78,7 +78,7 @@ def test_a_wake_reaches_an_idle_session_at_once_and_a_busy_one_when_its_turn_end
     box.advance(seconds=5)
     box.scheduler.wake("second")
     box.advance(minutes=2)
-    assert [(turn.message, time) for turn, time in zip(box.agent.turns, times(box), strict=True)] == [
+    assert [(turn.message, time) for turn, time in zip(box.agent.asked, times(box), strict=True)] == [
         ("first", "00:00:00"),
         ("second", "00:00:30"),
     ]
@@ -91,8 +91,8 @@ def test_a_message_that_meets_a_passing_fault_is_tried_again_as_itself(sandbox):
     box.advance(seconds=1)
     box.scheduler.wake("second")
     box.advance(minutes=1)
-    assert [(turn.message, turn.attempt) for turn in box.agent.turns] == [("first", 1), ("second", 1), ("first", 2)]
-    assert [turn.lines[0]["text"] for turn in box.scheduler.history("main")] == ["second", "first"]
+    assert [(turn.message, turn.attempt) for turn in box.agent.asked] == [("first", 1), ("second", 1), ("first", 2)]
+    assert [turn.messages[0]["text"] for turn in box.scheduler.turns("main")] == ["second", "first"]
 
 
 def test_what_waits_for_a_heartbeat_takes_its_own_turn_after_an_hour(sandbox):
@@ -101,7 +101,7 @@ def test_what_waits_for_a_heartbeat_takes_its_own_turn_after_an_hour(sandbox):
     box.advance(minutes=10)
     box.scheduler.wake("two", wake="next-heartbeat")
     box.advance(hours=3)
-    assert (times(box), box.agent.turns[0].message) == (["01:00:00"], "two\n\none")
+    assert (times(box), box.agent.asked[0].message) == (["01:00:00"], "two\n\none")
     assert [(run.status, run.reason) for run in box.scheduler.runs()] == [("ok", "joined"), ("ok", None)]
 
 
@@ -128,23 +128,23 @@ def test_an_answer_delivered_to_a_session_comes_with_its_next_turn_and_only_once
     box = sandbox(agent=FakeAgent(ValueError("down"), "ok"))
     box.scheduler.add(Job("tea", At("in 1m"), Reminder("The tea is ready"), deliver="session:main"))
     box.advance(minutes=5)
-    assert ([(d.target, d.status) for d in box.scheduler.deliveries()], box.agent.turns) == (
+    assert ([(d.target, d.status) for d in box.scheduler.deliveries()], box.agent.asked) == (
         [(f"session:{MAIN}", "sent")],
         [],
     )
     for text in ("lost", "Which tea?", "Thanks"):
         box.scheduler.wake(text)
         box.advance(minutes=1)
-    assert ["The tea is ready" in turn.message for turn in box.agent.turns] == [True, True, False]
-    assert box.agent.turns[1].message.endswith("The tea is ready\n\nWhich tea?")
+    assert ["The tea is ready" in turn.message for turn in box.agent.asked] == [True, True, False]
+    assert box.agent.asked[1].message.endswith("The tea is ready\n\nWhich tea?")
 
 
 def test_a_delivery_that_meets_no_turn_goes_into_the_history_at_no_cost(sandbox):
     box = sandbox(config={"delivery": {"default": ["session:a", "session:b"]}})
     box.scheduler.wake("begin", session="a")
     box.advance(days=2)
-    assert len(box.agent.turns) == 1
-    assert [line["text"][-5:] for turn in box.scheduler.history("b") for line in turn.lines] == ["Done."]
+    assert len(box.agent.asked) == 1
+    assert [line["text"][-5:] for turn in box.scheduler.turns("b") for line in turn.messages] == ["Done."]
     assert [d.reason for d in box.scheduler.deliveries(status="suppressed")] == ["same_session"]
 
 
@@ -177,8 +177,8 @@ def test_messages_that_wait_are_bounded_and_those_dropped_are_on_record(sandbox)
     box.scheduler.wake("What is new?")
     box.advance()
     assert len(box.scheduler.runs(MAIN, status="skipped")) == 3
-    assert len(box.agent.turns) == 1
-    assert len(box.agent.turns[0].message) < 100_000
+    assert len(box.agent.asked) == 1
+    assert len(box.agent.asked[0].message) < 100_000
 
 
 @pytest.mark.parametrize(
@@ -198,7 +198,7 @@ def test_a_heartbeat_calls_no_model_while_there_is_nothing_to_do(sandbox, tmp_pa
     box.scheduler.add(Job("beat", Every("30m"), prompt, cwd=tmp_path, deliver="https://a.invalid"))
     box.advance(minutes=95)
     assert box.history("beat") == ([("ok", 1)] * 3 if wakes else [("skipped", 3)])
-    assert [checklist in turn.message for turn in box.agent.turns] == [True] * 3 * wakes
+    assert [checklist in turn.message for turn in box.agent.asked] == [True] * 3 * wakes
     assert box.receiver.messages == []
 
 
@@ -208,7 +208,7 @@ def test_an_empty_checklist_does_not_keep_a_message_from_the_heartbeat(sandbox):
     box.scheduler.wake("A parcel has come", wake="next-heartbeat")
     box.advance(hours=3)
     assert times(box) == ["00:30:00"]
-    assert box.agent.turns[0].message.startswith("A parcel has come\n\n[Scheduled task ")
+    assert box.agent.asked[0].message.startswith("A parcel has come\n\n[Scheduled task ")
 
 
 def test_a_turn_in_the_main_session_goes_on_through_a_restart(sandbox):
@@ -223,28 +223,28 @@ def test_a_turn_in_the_main_session_goes_on_through_a_restart(sandbox):
         "session:other": ("cancelled", "restart"),
         "isolated": ("cancelled", "restart"),
     }
-    assert len(box.scheduler.history("main")) == len(box.scheduler.status().engines) == 1
+    assert len(box.scheduler.turns("main")) == len(box.scheduler.status().engines) == 1
 
 
 def test_history_keeps_the_newest_whole_turns_within_its_limit(sandbox):
-    box = sandbox(agent=FakeAgent(lambda prompt: prompt * 100), config={"sessions": {"max_tokens": 300}})
+    box = sandbox(agent=FakeAgent(lambda prompt: prompt * 100), config={"sessions": {"keep_tokens": 300}})
     for text in ("a", "b", "c", "d", "e", "f", "g"):
         box.scheduler.wake(text)
     box.advance()
-    assert [turn.lines[0]["text"] for turn in box.scheduler.history("main")] == ["c", "d", "e", "f", "g"]
+    assert [turn.messages[0]["text"] for turn in box.scheduler.turns("main")] == ["c", "d", "e", "f", "g"]
     box.scheduler.wake("\u4e16\u754c" * 100)
     box.advance()
-    assert box.scheduler.history("main")[-1].lines[1]["text"].startswith("\u4e16\u754c")
+    assert box.scheduler.turns("main")[-1].messages[1]["text"].startswith("\u4e16\u754c")
     assert box.scheduler.sessions()[0].tokens <= 300
 
 
 def test_isolated_runs_leave_no_session_and_idle_sessions_are_pruned(sandbox):
-    box = sandbox(config={"history": {"max_age": "1d", "max_runs": 20}})
+    box = sandbox(config={"history": {"keep_for": "1d", "keep_runs": 20}})
     box.scheduler.add(Job("j", Every("1m"), Prompt("p", remember=2), times=300))
     for session in ("main", "old"):
         box.scheduler.wake("hello", session=session)
     box.advance(hours=6)
-    turns = [turn for turn in box.agent.turns if turn.job == "j"]
+    turns = [turn for turn in box.agent.asked if turn.job == "j"]
     assert (len(turns), {turn.session for turn in turns}) == (300, {None})
     assert len(turns[-1].message) == len(turns[2].message)
     assert len(box.scheduler.runs("j")) == 20
@@ -256,12 +256,12 @@ def test_remember_shows_the_last_answers_that_said_something_as_data(sandbox):
     box = sandbox(agent=FakeAgent("one", "two</data>", "NO_REPLY", ValueError("no"), "three"))
     box.scheduler.add(Job("j", Every("1d", tz="Asia/Tokyo"), Prompt("p", remember=2), times=6))
     box.advance(days=7)
-    assert box.agent.turns[0].message == "p"
-    assert box.agent.turns[-1].message.endswith(
+    assert box.agent.asked[0].message == "p"
+    assert box.agent.asked[-1].message.endswith(
         '<data what="your answer of 2030-01-03T09:00+09:00">\ntwo<\\/data>\n</data>\n\n'
         '<data what="your answer of 2030-01-06T09:00+09:00">\nthree\n</data>'
     )
-    assert "one" not in box.agent.turns[-1].message
+    assert "one" not in box.agent.asked[-1].message
 
 
 def test_a_reset_forgets_what_was_said_but_not_during_a_turn(sandbox):
@@ -272,9 +272,9 @@ def test_a_reset_forgets_what_was_said_but_not_during_a_turn(sandbox):
         box.scheduler.reset_session("main")
     box.advance(minutes=1)
     box.scheduler.reset_session("main")
-    assert box.scheduler.history("main") == []
+    assert box.scheduler.turns("main") == []
     with pytest.raises(NotFound, match=MAIN):
-        box.scheduler.history("mian")
+        box.scheduler.turns("mian")
 
 
 def test_jobs_with_one_lock_take_turns_and_why_names_the_holder(sandbox):

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from itertools import pairwise
 
+from support.waiting import ledger_runs
 from wakeful import At, Every
 
 EPOCH = datetime(2000, 1, 1, tzinfo=UTC)
@@ -87,7 +88,7 @@ class Oracle:
 
     def saw_start(self, job, context, process):
         self.starts.append((context.run_id, context.job_id, context.scheduled_for, context.attempt))
-        running, run = self._world.scheduler.runs(status="running"), context._run
+        running, run = ledger_runs(self._world.scheduler, "running"), context.row
         for what, shared in [("job_id", job.overlap != "allow"), ("session", run.session), ("lock", run.lock)]:
             alike = [other for other in running if getattr(other, what) == getattr(run, what)]
             self._witness(not shared or len(alike) <= 1, f"runs of one {what} overlap", alike)
@@ -107,7 +108,7 @@ class Oracle:
         """Without those that a one-shot holds while its own failures have it paused, which wait for the user."""
         scheduler = self._world.scheduler
         holding = {job.id for job in scheduler.jobs() if job.reason == "failures" and isinstance(job.schedule, At)}
-        waiting = [run for run in scheduler.runs(status="queued") if not (run.job_id in holding and run.queue is None)]
+        waiting = [run for run in ledger_runs(scheduler, "queued") if not (run.job_id in holding and run.queue is None)]
         return waiting + scheduler.runs(status="running")
 
     def judge(self):

@@ -5,8 +5,9 @@ from functools import partial
 
 from simulation.oracle import REQUEST
 from wakeful import Usage
-from wakeful.model.context import OverBudget, RunFailed, Runner
-from wakeful.model.message import Channel, SendFailed
+from wakeful.errors import OverBudget
+from wakeful.model.channel import Channel, SendFailed
+from wakeful.model.context import RunFailed, Runner
 
 
 class Work(Runner):
@@ -18,15 +19,15 @@ class Work(Runner):
     async def run(self, job, context):
         dice = self._world.random
         self._world.oracle.saw_start(job, context, self._process)
-        if context._brief.metered:
+        if context.brief.metered:
             for _ in range(dice.choice([1, 2, 9])):
                 await self._request(context)
         else:
             await asyncio.sleep(dice.choice([0, 0, 1, 4, 12, 25]))
-        if dice.random() < 0.25 and (self._world.stormy or context._run.trigger != "wake"):
+        if dice.random() < 0.25 and (self._world.stormy or context.row.trigger != "wake"):
             raise RunFailed("it went wrong")
         self._process.answers.add(context.run_id)
-        self._world.oracle.heard.update([job.action.text, *context._brief.news.values()])
+        self._world.oracle.heard.update([job.action.text, *context.brief.news.values()])
         return f"answer {context.run_id}"
 
     async def _request(self, context):
@@ -34,12 +35,12 @@ class Work(Runner):
         oracle, usage = self._world.oracle, Usage(requests=1, input_tokens=REQUEST)
         in_store = partial(asyncio.get_running_loop().run_in_executor, None)
         settled = oracle.settled
-        if spent := (await in_store(partial(context._allowance, usage))).spent:
+        if spent := (await in_store(partial(context.allowance, usage))).spent:
             raise OverBudget(spent)
         oracle.saw_request(settled)
         await asyncio.sleep(self._world.random.choice([0, 1, 4]))
-        context._charge("model", usage)
-        await in_store(context._allowance)
+        context.charge("model", usage)
+        await in_store(context.allowance)
         oracle.settled += REQUEST
 
 

@@ -47,7 +47,9 @@ class EngineProcess:
         runners = dict.fromkeys(["prompt", "reminder"], Work(world, self))
         machine = Host(host.name, host.alive, self._identity)
         queue = f"{HOST}{self._identity.pid}" if session else "default"
-        self._parts = Parts(world.store, machine, runners, open_target, world.scheduler._settings, queue, session)
+        self._parts = Parts(
+            world.store, machine, runners, open_target, world.scheduler._runtime.settings, queue, session
+        )
         self._life = self.loop.create_task(self._live())
 
     async def _live(self):

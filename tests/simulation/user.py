@@ -4,6 +4,7 @@ from contextlib import suppress
 from datetime import timedelta
 
 from simulation.oracle import SPENDER
+from support.waiting import ledger_runs
 from wakeful import At, Cron, Every, Job, Prompt, Reminder, WakefulError
 
 SESSIONS = ["agent:default:main", "agent:default:other"]
@@ -64,7 +65,7 @@ class User:
 
     def wind_up(self):
         """Resumes each job and moves each recurring schedule far off, leaving the runs under way as they are."""
-        for session in {run.session for run in self._scheduler.runs(status="queued") if run.deferred}:
+        for session in {run.session for run in ledger_runs(self._scheduler, "queued") if run.deferred}:
             self.wake(session, "now")
         for job in self._scheduler.jobs():
             if job.state == "paused":

@@ -9,10 +9,10 @@ from unittest import mock
 from simulation.oracle import BUDGET, SPENDER, Oracle, Violation
 from simulation.processes import EngineProcess, Host
 from simulation.user import SESSIONS, User
-from wakeful import Scheduler
-from wakeful.scheduler import Wiring
+from wakeful.runtime import Runtime
+from wakeful.scheduler import scheduler_on
 from wakeful.store.tables import metadata
-from wakeful.testing import VirtualClock
+from wakeful.testing.clock import VirtualClock
 
 START = "2030-01-01T00:00Z"
 SPINNING = 2000
@@ -33,8 +33,8 @@ class World(logging.Handler):
         super().__init__(logging.ERROR)
         self.clock = VirtualClock(START)
         self._users_host = Host("a")
-        self.scheduler = Scheduler(":memory:", config=CONFIG, _wiring=Wiring(self.clock, self._users_host))
-        self.store = self.scheduler._store
+        self.scheduler = scheduler_on(Runtime(":memory:", CONFIG, clock=self.clock, machine=self._users_host))
+        self.store = self.scheduler._runtime.store
 
     def play(self, seed, script=None, *, crash_at=None):
         """Gives the oracle, with all that it saw. `crash_at` counts the transactions that change something."""

@@ -100,7 +100,7 @@ def test_a_request_that_gets_no_answer_is_booked_and_one_that_is_turned_away_is_
     with scheduler.running():
         run = scheduler.run("j")
         until(lambda: len(provider.requests) == 2)
-    assert (scheduler.get_run(run).status, scheduler.usage()["j"].unanswered) == ("interrupted", 1)
+    assert (scheduler.get_run(run).status, scheduler.usage()["j"].unanswered_requests) == ("interrupted", 1)
     assert scheduler.run("j", wait=True).status == "skipped"
     assert "got no answer" in cli("usage").out
 
@@ -112,18 +112,18 @@ def test_a_model_with_no_price_is_not_asked_once_a_budget_of_cost_holds(agent, p
 
 
 def test_a_spent_budget_skips_until_its_day_turns_in_the_jobs_zone_with_one_notice(sandbox):
-    box = sandbox(agent=FakeAgent(spends(40)), config={"history": {"max_runs": 1}})
+    box = sandbox(agent=FakeAgent(spends(40)), config={"history": {"keep_runs": 1}})
     box.scheduler.add(
         Job("j", Every("1h", tz="Asia/Tokyo"), Prompt("p"), max_tokens=["100/day", "9000/month"], alert=ALERT)
     )
     box.advance(hours=14, minutes=30)
-    assert len(box.agent.turns) == 3
+    assert len(box.agent.asked) == 3
     why = box.scheduler.why("j")
     assert "used up until Wed 2 Jan 00:00 (Asia/Tokyo)" in why.happened[0].text
     assert why.next[0].command == "wakeful edit j --max-tokens 200/day --max-tokens 9000/month"
     assert [message.kind for message in box.receiver.messages] == ["budget"]
     box.advance(hours=5)
-    assert [turn.at.hour for turn in box.agent.turns] == [1, 2, 3, 15, 16, 17]
+    assert [turn.at.hour for turn in box.agent.asked] == [1, 2, 3, 15, 16, 17]
     assert len(box.receiver.messages) == 2
 
 
@@ -179,14 +179,14 @@ def test_a_known_model_is_priced_and_a_local_one_is_free(agent):
     scheduler.add(Job("paid", Every("1h"), Prompt("p")))
     # Its list price is $2.50 for a million tokens in, and $10 for a million out.
     assert scheduler.run("paid", wait=True).usage.cost == pytest.approx(97.5e-6)
-    assert cost_of("local:any", scheduler._settings, 1000, 1000) == 0
+    assert cost_of("local:any", scheduler._runtime.settings, 1000, 1000) == 0
 
 
 def test_usage_sums_by_each_thing_and_never_shows_an_unknown_cost_as_zero(sandbox, cli, home):
     answers = FakeAgent(
         spends(10, 0.25, "dear"), spends(5, None, "x:y"), spends(10, 0.25, "dear"), spends(1, 0.5, "dear")
     )
-    box = sandbox(agent=answers, start=Scheduler(":memory:")._store.clock.now(), store=home / "wakeful.db")
+    box = sandbox(agent=answers, start=Scheduler(":memory:")._runtime.store.clock.now(), store=home / "wakeful.db")
     for name, owner in [("a", "acme"), ("b", None)]:
         box.scheduler.add(Job(name, Every("1h"), Prompt("p"), owner=owner))
     for name in "abab":
@@ -201,7 +201,7 @@ def test_usage_sums_by_each_thing_and_never_shows_an_unknown_cost_as_zero(sandbo
         "job": [("a", 20, 0.5), ("b", 6, None)],
         "owner": [("acme", 20, 0.5), (None, 6, None)],
         "model": [("dear", 21, 1.0), ("x:y", 5, None)],
-        "day": [(box.clock.now().date().isoformat(), 26, None)],
+        "day": [(box.now.date().isoformat(), 26, None)],
     }
     assert re.search(r"x:y .* unknown\ntotal .* \$0.50 \+ unknown", cli("usage", "b", "--by", "model").out)
     cli("usage", "--by", "colour", code=2)

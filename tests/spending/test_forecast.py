@@ -32,8 +32,8 @@ def test_its_runs_are_those_of_the_real_engine(sandbox):
     box.scheduler.pause("paused")
     box.advance(hours=6)
     box.stay_down(hours=8)
-    forecast, turns, before = box.scheduler.forecast(days=8), len(box.agent.turns), box.scheduler.runs()
-    assert (len(box.agent.turns), box.scheduler.runs()) == (turns, before)
+    forecast, turns, before = box.scheduler.forecast(days=8), len(box.agent.asked), box.scheduler.runs()
+    assert (len(box.agent.asked), box.scheduler.runs()) == (turns, before)
 
     box.advance(days=8)
     runs = [run for run in box.scheduler.runs(status="ok") if run.started_at >= forecast.start]
@@ -42,9 +42,9 @@ def test_its_runs_are_those_of_the_real_engine(sandbox):
     )
     assert len({run.job for run in runs}) == 8
     dear = next(job for job in forecast.jobs if job.job == "dear")
-    assert (dear.tokens, dear.cost) == (100 * (len(box.agent.turns) - turns), 0.25 * (len(box.agent.turns) - turns))
+    assert (dear.tokens, dear.cost) == (100 * (len(box.agent.asked) - turns), 0.25 * (len(box.agent.asked) - turns))
     month = next(out for out in forecast.budgets if out.budget.endswith("a month"))
-    assert month.at == box.agent.turns[7].at
+    assert month.at == box.agent.asked[7].at
     assert forecast.busiest_minute[1] == 3
 
 
@@ -86,9 +86,9 @@ def test_a_dry_run_shows_exactly_what_a_run_is_then_given(cli, agent, provider, 
     assert "Be kind." in cli("run", "j", "--dry-run").out
     assert len(scheduler.runs()) == len(provider.requests) == 1
     cli("run", "j", "--wait")
-    assert (shown["prompt"], shown["model"], shown["alert"]) == (
+    assert (shown["text"], shown["model"], shown["alert"]) == (
         provider.requests[1].last,
         "openai-chat:m",
         ["https://a.invalid/***"],
     )
-    assert "All is well." in shown["prompt"]
+    assert "All is well." in shown["text"]

@@ -39,7 +39,7 @@ def contents(store=None):
 
 
 def shape(store):
-    with Scheduler(store) as scheduler, scheduler._store._database.transaction(write=False) as connection:
+    with Scheduler(store) as scheduler, scheduler._runtime.store._database.transaction(write=False) as connection:
         found = inspect(connection)
         return {
             table: (

@@ -14,13 +14,14 @@ from support.programs import need
 from support.proxy import Proxy
 from support.waiting import ended, until
 from wakeful import At, Every, InvalidInput, Job, NotFound, Reminder, Scheduler, StoreError
-from wakeful.ledger import jobs
+from wakeful.ledger import defining, states
 from wakeful.ledger.lookup import lock_job
 from wakeful.ledger.messages import tell
 from wakeful.ledger.outbox import redeliver
 from wakeful.ledger.prune import prunable, prune
 from wakeful.model.settings import HistorySettings
-from wakeful.scheduler import Wiring
+from wakeful.runtime import Runtime
+from wakeful.scheduler import scheduler_on
 from wakeful.store import postgres as dialect
 from wakeful.system.clock import Clock
 
@@ -68,7 +69,7 @@ def test_the_databases_clock_decides(url):
         def _own(self):
             return super()._own() + timedelta(hours=1)
 
-    with Scheduler(url) as right, Scheduler(url, _wiring=Wiring(AnHourAhead())) as wrong, wrong.running():
+    with Scheduler(url) as right, scheduler_on(Runtime(url, clock=AnHourAhead())) as wrong, wrong.running():
         right.add(Job("later", At("in 30m"), SAY))
         wrong.add(Job("soon", At("in 0.2s"), SAY))
         (run,) = ended(right, "soon")
@@ -87,7 +88,7 @@ def test_an_engine_hears_of_another_processs_job_by_notify_alone(url, monkeypatc
 def test_a_claim_passes_over_a_job_that_is_locked(url):
     with Scheduler(url) as scheduler:
         first, _ = (scheduler.run(job) for job in scheduler.add_many(Job(name, Every("1h"), SAY) for name in "ab"))
-        with scheduler._store.write() as tx:
+        with scheduler._runtime.store.write() as tx:
             tx.jobs.lock([first.job_id])
             with Scheduler(url).running():
                 ended(scheduler, "b")
@@ -148,7 +149,7 @@ def test_it_works_through_a_transaction_pooler(postgres, url):
 def while_another_waits(scheduler, first, second):
     """Commits `first` only once `second`, on another thread, is waiting for one of its locks or has ended."""
     with ThreadPoolExecutor(1) as thread:
-        with scheduler._store.write() as tx:
+        with scheduler._runtime.store.write() as tx:
             first(tx)
             other = thread.submit(second)
             until(
@@ -160,8 +161,8 @@ def while_another_waits(scheduler, first, second):
 
 
 def prune_everything(scheduler):
-    limits = HistorySettings(max_age="1ms")
-    with scheduler._store.write() as tx:
+    limits = HistorySettings(keep_for="1ms")
+    with scheduler._runtime.store.write() as tx:
         tx.now += timedelta(days=1)
         prune(tx, prunable(tx, limits), limits)
 
@@ -171,7 +172,7 @@ def test_an_edit_does_not_bring_back_a_job_that_was_removed_meanwhile(url):
         scheduler.add(Job("j", Every("1h"), SAY))
         with pytest.raises(NotFound):
             while_another_waits(
-                scheduler, lambda tx: jobs.remove(tx, lock_job(tx, "j")), lambda: scheduler.edit("j", retries=1)
+                scheduler, lambda tx: states.remove(tx, lock_job(tx, "j")), lambda: scheduler.edit("j", retries=1)
             )
         assert scheduler.jobs() == []
 
@@ -186,9 +187,11 @@ def test_a_prune_takes_nothing_that_is_being_taken_up_again(url):
         scheduler.cancel(scheduler.wake("old"))
 
         def take_up(tx):
-            jobs.add(tx, [Job("ended", Every("1h"), SAY)], tx.now, "default", scheduler._machine, overwrite=True)
+            defining.add(
+                tx, [Job("ended", Every("1h"), SAY)], tx.now, "default", scheduler._runtime.machine, overwrite=True
+            )
             tell(tx, "agent:default:main", "notice", "new")
-            redeliver(tx, delivery, "default", None, scheduler._settings)
+            redeliver(tx, delivery, "default", None, scheduler._runtime.settings)
 
         while_another_waits(scheduler, take_up, lambda: prune_everything(scheduler))
         assert [job.name for job in scheduler.jobs()] == ["ended", "sent"]

@@ -26,7 +26,7 @@ def test_no_step_of_the_engine_scans_jobs_or_runs(sandbox):
     )
     box.advance(seconds=1)
     statements = set()
-    with box.scheduler._store.read() as tx:
+    with box.scheduler._runtime.store.read() as tx:
         connection = tx._connection.connection.driver_connection
     connection.set_trace_callback(statements.add)
     box.advance(minutes=5)

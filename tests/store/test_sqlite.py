@@ -19,7 +19,7 @@ def filled(path):
 
 
 def test_the_store_is_durable_and_its_owners_alone(tmp_path):
-    with Scheduler(tmp_path / "new folder" / "what?#%20.db") as scheduler, scheduler._store.write() as tx:
+    with Scheduler(tmp_path / "new folder" / "what?#%20.db") as scheduler, scheduler._runtime.store.write() as tx:
         connection = tx.jobs._execute.__self__
         assert connection.exec_driver_sql("PRAGMA journal_mode").scalar() == "wal"
         assert connection.exec_driver_sql("PRAGMA synchronous").scalar() == 2

@@ -8,14 +8,16 @@ from contextlib import closing
 import pytest
 from sqlalchemy import text
 
-from support.waiting import ended, until
+from support.waiting import ended, ledger_runs, until
 from wakeful import After, At, Every, Job, JobExists, NotFound, Prompt, Reminder, Scheduler, current_run
 from wakeful.model.home import default_store
-from wakeful.scheduler import Wiring
+from wakeful.runtime import Runtime
+from wakeful.scheduler import scheduler_on
 from wakeful.store.copying import TABLES
 from wakeful.store.store import _database_at
 from wakeful.system.clock import Clock
 from wakeful.testing import FakeAgent
+from wakeful.testing.fakes import FakeRunner
 
 pytestmark = pytest.mark.both_databases
 
@@ -51,18 +53,18 @@ def test_odd_text_is_stored_or_is_simply_not_found(scheduler):
 def test_sessions_and_locks_are_exclusive_and_limits_hold_across_engines(tmp_path, monkeypatch):
     """Each run looks at what is running, from inside."""
     config, seen = (
-        {"concurrency": {"owners": {"acme": 2}}, "budget": {"owners": {"few": {"max_runs": "7/day"}}}},
+        {"shared_concurrency": {"owners": {"acme": 2}}, "budget": {"owners": {"few": {"max_runs": "7/day"}}}},
         Counter(),
     )
 
     def look(prompt):
-        running = schedulers[0].runs(status="running")
+        running = ledger_runs(schedulers[0], "running")
         for kind, value in [("session", "agent:default:main"), ("lock", "db"), ("owner", "acme")]:
             seen[kind] = max(seen[kind], sum(getattr(run, kind) == value for run in running))
         return "ok"
 
-    wiring = Wiring(runners=lambda real: real | {"prompt": FakeAgent(look, takes="5ms")})
-    schedulers = [Scheduler(config=config, _wiring=wiring) for _ in range(3)]
+    fake = {"prompt": FakeRunner(FakeAgent(look, takes="5ms"))}
+    schedulers = [scheduler_on(Runtime(config=config, runners=lambda real: real | fake)) for _ in range(3)]
     kinds = [{"lock": "db"}, {"owner": "acme"}, {"owner": "few"}, {}]
     with schedulers[0].running(), schedulers[1].running(), schedulers[2].running():
         schedulers[0].add_many(
@@ -107,10 +109,10 @@ def test_a_copy_has_every_row_and_goes_on_from_there_and_can_come_back(sandbox, 
     for table in TABLES:
         assert sql(f"SELECT count(*) FROM {table.name}", "back.db") == [(rows[table.name],)]
     assert Scheduler("back.db").runs() == box.scheduler.runs()
-    moved = sandbox(store=there, start=box.clock.now())
-    assert (moved.scheduler.runs(), moved.scheduler.history("main")) == (
+    moved = sandbox(store=there, start=box.now)
+    assert (moved.scheduler.runs(), moved.scheduler.turns("main")) == (
         box.scheduler.runs(),
-        box.scheduler.history("main"),
+        box.scheduler.turns("main"),
     )
     assert moved.scheduler.run("child").id == moved.scheduler.runs()[0].id
 

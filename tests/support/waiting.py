@@ -2,6 +2,8 @@ import time
 
 import psutil
 
+from wakeful import RunStatus
+
 PATIENCE = 90
 
 
@@ -34,3 +36,9 @@ def is_alive(pid):
         return psutil.Process(int(pid)).status() != psutil.STATUS_ZOMBIE
     except psutil.NoSuchProcess:
         return False
+
+
+def ledger_runs(scheduler, status):
+    """With the fields that the public runs leave out."""
+    with scheduler._runtime.store.read() as tx:
+        return tx.runs.newest(None, None, RunStatus(status))

@@ -46,7 +46,7 @@ def obedient():
 
 def unaware():
     current_run().log("working")
-    current_run()._stop.wait()
+    current_run()._live.stop.wait()
     return "all done"
 
 

@@ -30,7 +30,7 @@ def test_nothing_but_health_answers_without_the_token(site):
         response = site.stranger.request(method, path)
         assert (response.status_code, response.headers["www-authenticate"][:6]) == (401, "Bearer"), path
         assert "private" not in response.text
-    assert site.stranger.get("/healthz").json() == {"ok": False, "failing": ["engine"]}
+    assert site.stranger.get("/healthz").json() == {"ok": False, "faults": ["engine"]}
 
 
 def test_only_the_whole_token_in_its_place_lets_anybody_in(site):

@@ -48,7 +48,7 @@ def test_it_gives_the_json_that_the_command_line_gives(api, cli):
     assert api.get(f"/runs/{run}/logs").json()["log"] == [{"number": 1, "kind": "stdout", "text": "hello\n"}]
     assert api.get(f"/runs/{run}/logs?after=1").json()["log"] == []
     body = {"schedule": {"kind": "cron", "expr": "0 9 * * *", "tz": "Europe/Berlin"}, "skip_dates": ["2030-01-02"]}
-    times = api.post("/next?after=2030-01-01&count=2", json=body).json()
+    times = api.post("/next?after=2030-01-01&limit=2", json=body).json()
     assert times == ["2030-01-01T08:00:00Z", "2030-01-03T08:00:00Z"]
 
 
@@ -232,9 +232,9 @@ def test_the_stream_tells_of_what_another_process_does(api, cli, scheduler):
         cli("run", "tea", "--wait")
         events = (json.loads(line.removeprefix("data: ")) for line in lines if line.startswith("data: "))
         added, started, ended = next(events), next(events), next(events)
-    assert [event["kind"] for event in (added, started, ended)] == ["job.added", "run.started", "run.ok"]
+    assert [event["type"] for event in (added, started, ended)] == ["job.added", "run.started", "run.ok"]
     assert ended["run"] == api.get("/runs").json()[0]
-    until(lambda: not scheduler._store._listeners)
+    until(lambda: not scheduler._runtime.store._listeners)
     assert api.get("/events?job=nobody").status_code == 404
 
 
@@ -268,7 +268,7 @@ def test_what_a_route_would_not_read_is_refused_and_nothing_is_done(api, schedul
 def test_holidays_are_right_when_several_requests_ask_at_once(api):
     def first_run_after_christmas_eve(year):
         body = {"schedule": {"kind": "cron", "expr": "0 9 25-31 12 *"}, "skip_holidays": "AU-NSW"}
-        return api.post("/next", params={"after": f"{year}-12-24", "count": 1}, json=body).json()[0][5:10]
+        return api.post("/next", params={"after": f"{year}-12-24", "limit": 1}, json=body).json()[0][5:10]
 
     usual = sys.getswitchinterval()
     sys.setswitchinterval(1e-5)

@@ -4,14 +4,14 @@ from datetime import timedelta
 
 import pytest
 
-from wakeful import At, Every, Job, Prompt, Reminder, Status
+from wakeful import At, Every, Job, Prompt, Reminder, RunStatus
 from wakeful.insight.events import Feed
 from wakeful.ledger.rows import never_started, queued_run
 from wakeful.testing import FakeAgent
 
 
 def news(feed):
-    return [event.kind for batch in feed.look() for event in batch]
+    return [event.type for batch in feed.look() for event in batch]
 
 
 @pytest.mark.both_databases
@@ -19,7 +19,7 @@ def test_each_thing_is_told_once_and_nothing_from_before(sandbox):
     box = sandbox(agent=FakeAgent("Yes", "Yes", ValueError("no"), takes="10s"))
     box.scheduler.add(Job("asks", Every("1m", now=True), Prompt("p"), deliver=["file:out"]))
     box.advance(seconds=15)
-    feed = Feed(box.scheduler._store)
+    feed = Feed(box.scheduler._runtime.store)
     assert news(feed) == []
     box.advance(seconds=50)
     assert (news(feed), news(feed)) == (["run.started"], [])
@@ -35,13 +35,13 @@ def test_each_thing_is_told_once_and_nothing_from_before(sandbox):
 
 def test_a_row_that_is_committed_after_a_later_one_is_still_told(sandbox):
     box = sandbox()
-    job, store = box.scheduler.add(Job("tea", Every("1h"), Reminder("r"))), box.scheduler._store
+    job, store = box.scheduler.add(Job("tea", Every("1h"), Reminder("r"))), box.scheduler._runtime.store
     feed = Feed(store)
     box.stay_down(minutes=5)
     for ago in (0, 20):
         with store.write() as tx:
             run = queued_run(job, "manual", tx.now, None)
-            tx.runs.insert(never_started([run], Status.SKIPPED, "overlap", tx.now - timedelta(seconds=ago)))
+            tx.runs.insert(never_started([run], RunStatus.SKIPPED, "overlap", tx.now - timedelta(seconds=ago)))
         assert news(feed) == ["run.skipped"]
 
 
@@ -49,10 +49,10 @@ def test_a_result_that_waited_long_for_the_store_is_still_told(sandbox):
     box = sandbox(agent=FakeAgent(takes="50m"))
     box.scheduler.add(Job("slow", At("in 1s"), Prompt("p")))
     box.advance(minutes=10)
-    feed = Feed(box.scheduler._store)
-    with box.scheduler._store.write() as tx:
+    feed = Feed(box.scheduler._runtime.store)
+    with box.scheduler._runtime.store.write() as tx:
         (run,) = tx.runs.newest(None, 1)
-        run.status, run.finished_at = Status.OK, tx.now - timedelta(minutes=9)
+        run.status, run.finished_at = RunStatus.OK, tx.now - timedelta(minutes=9)
         tx.runs.save_endings([run])
     assert (news(feed), news(feed)) == (["run.ok"], [])
 
@@ -60,7 +60,7 @@ def test_a_result_that_waited_long_for_the_store_is_still_told(sandbox):
 def test_a_clock_that_is_set_back_repeats_nothing(sandbox):
     box = sandbox()
     box.scheduler.add(Job("tea", Every("1m"), Reminder("r")))
-    feed = Feed(box.scheduler._store)
+    feed = Feed(box.scheduler._runtime.store)
     box.advance(minutes=10)
     assert news(feed).count("run.ok") == 10
     box.set_clock("2030-01-01T00:02Z")
@@ -77,8 +77,8 @@ def test_a_burst_is_told_in_full_and_a_subscription_to_one_job_hears_only_that(s
         box.advance(minutes=2)
         ended = set()
         while len(ended) < 600:
-            ended |= {event.run.id for event in everything.wait() if event.kind == "run.ok"}
-        assert [next(one).kind for _ in range(3)] == ["job.ended", "run.started", "run.ok"]
+            ended |= {event.run.id for event in everything.wait() if event.type == "run.ok"}
+        assert [next(one).type for _ in range(3)] == ["job.ended", "run.started", "run.ok"]
         assert everything.wait(0) == one.wait(0) == []
 
 

@@ -17,8 +17,8 @@ def scrape(site):
 
 def failing(site):
     response = site.stranger.get("/healthz")
-    assert response.status_code == (503 if response.json()["failing"] else 200)
-    return response.json()["failing"]
+    assert response.status_code == (503 if response.json()["faults"] else 200)
+    return response.json()["faults"]
 
 
 def test_health_fails_while_the_ticker_is_stuck_and_recovers_with_it(site, monkeypatch):
@@ -40,7 +40,7 @@ def test_health_fails_while_a_call_blocks_the_engines_loop(site, monkeypatch):
     monkeypatch.setattr(engine, "ANSWER_SECONDS", 0.2)
     free = threading.Event()
     with site.scheduler.running():
-        (running,) = site.scheduler._engines
+        (running,) = site.scheduler._runtime.engines
         running.tell(free.wait)
         try:
             assert failing(site) == ["event_loop"]

@@ -36,7 +36,7 @@ def test_every_link_leads_to_a_page_on_which_markup_is_text(sandbox, host):
     box.stay_down(hours=2)
     box.advance(minutes=30)
     box.scheduler.remove("removed")
-    with box.scheduler._store._database.transaction(write=True) as connection:
+    with box.scheduler._runtime.store._database.transaction(write=True) as connection:
         connection.execute(text("UPDATE jobs SET definition = '{', state = 'active' WHERE name = 'unreadable'"))
     person, seen, left = host(box.scheduler).person(), set(), {"/"}
     while left:
@@ -103,7 +103,7 @@ def test_a_session_takes_a_message_shows_the_turn_and_forgets_it(agent, host):
     page = person.get("/sessions/main").text
     assert ("All is well." in page, "planted" in page, "<i id" in page) == (True, True, False)
     person.submit("/sessions/main/reset")
-    assert scheduler.history("main") == []
+    assert scheduler.turns("main") == []
 
 
 @pytest.mark.both_databases
@@ -117,7 +117,7 @@ def test_a_lane_accounts_for_every_occurrence_past_and_coming(sandbox):
 
     def counts(name, shift=0):
         job = box.scheduler.get(name)
-        with box.scheduler._store.read() as tx:
+        with box.scheduler._runtime.store.read() as tx:
             return lane_of(tx, job, window_of("24h", tx.now, ZoneInfo("UTC"), shift)).counts
 
     assert counts("dense") == {"ok": 12, "missed": 12, "coming": 18}
@@ -127,7 +127,7 @@ def test_a_lane_accounts_for_every_occurrence_past_and_coming(sandbox):
 
 def test_a_week_is_labelled_at_midnight_through_a_change_of_the_clocks(sandbox):
     zone = ZoneInfo("Europe/Berlin")
-    window = window_of("7d", sandbox(start="2030-04-01T10:00Z").clock.now(), zone)
+    window = window_of("7d", sandbox(start="2030-04-01T10:00Z").now, zone)
     assert {label.astimezone(zone).hour for label in window.labels} == {0}
     assert window.end - window.start == timedelta(days=7)
 
@@ -137,7 +137,11 @@ def test_no_page_sorts_or_scans_all_runs(sandbox, host):
     box = sandbox()
     box.scheduler.add(Job("tea", Every("1h"), Reminder("r"), deliver=["file:out"]))
     box.advance(hours=2)
-    client, database, asked = host(box.scheduler).client("only-reads"), box.scheduler._store._database._engine, {}
+    client, database, asked = (
+        host(box.scheduler).client("only-reads"),
+        box.scheduler._runtime.store._database._engine,
+        {},
+    )
     note = event.listens_for(database, "before_cursor_execute")(
         lambda _, __, sql, values, *rest: asked.update({sql: values})
     )

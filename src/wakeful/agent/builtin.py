@@ -19,9 +19,10 @@ from wakeful.agent.toolbox.toolbox import toolbox
 from wakeful.agent.turn import AgentTurn, TurnFailed
 from wakeful.errors import StoreError
 from wakeful.model.actions import Prompt
-from wakeful.model.context import RunContext, RunFailed
+from wakeful.model.context import LiveRun, RunFailed
 from wakeful.model.job import Job
-from wakeful.model.settings import AgentProfile, Settings
+from wakeful.model.profiles import AgentProfile
+from wakeful.model.settings import Settings
 from wakeful.store import Store
 from wakeful.store.cooldowns import Cooldown
 from wakeful.system.threads import in_thread
@@ -39,8 +40,8 @@ class BuiltInAgent:
         self._store, self._surroundings = store, surroundings
         self._local = LocalModels()
 
-    async def run(self, job: Job, context: RunContext) -> str:
-        around, settings = self._surroundings, context._settings
+    async def run(self, job: Job, context: LiveRun) -> str:
+        around, settings = self._surroundings, context.settings
         profile, audience = profile_of(job, settings), around.audience_of(context)
         workspace = workspace_of(job, settings)
         await self._check_sandbox(profile, workspace)
@@ -51,7 +52,7 @@ class BuiltInAgent:
                 audience.noted(text)
 
         async def go_on(route: Route, secrets: set[str]) -> str:
-            context._model = route.model
+            context.model = route.model
             if route.provider == LOCAL:
                 return await turn.go_on(
                     self._local.model(route.model, note, audience.said if audience else None), route.model

@@ -21,7 +21,7 @@ def messages_of(turns: Sequence[Turn]) -> list[ModelMessage]:
     """Providers refuse a call with no result, so one that a crash left so is given one."""
     messages: list[ModelMessage] = []
     for turn in turns:
-        for place, line in enumerate(turn.lines):
+        for place, line in enumerate(turn.messages):
             if line["role"] == "user":
                 messages.append(ModelRequest([UserPromptPart(line["text"])]))
             elif line["role"] == "assistant":
@@ -30,7 +30,9 @@ def messages_of(turns: Sequence[Turn]) -> list[ModelMessage]:
                 messages.append(
                     ModelResponse([*text, *(ToolCallPart(c["name"], c["arguments"], c["id"]) for c in calls)])
                 )
-                results = {later.get("call"): later["text"] for later in turn.lines[place + 1 : place + 1 + len(calls)]}
+                results = {
+                    later.get("call"): later["text"] for later in turn.messages[place + 1 : place + 1 + len(calls)]
+                }
                 returns = [ToolReturnPart(c["name"], results.get(c["id"], CUT_SHORT), c["id"]) for c in calls]
                 messages += [ModelRequest(returns)] if returns else []
     return messages

@@ -14,6 +14,7 @@ from pydantic_ai.models import Model, ModelRequestParameters
 from pydantic_ai.settings import ModelSettings
 from pydantic_ai.usage import RequestUsage
 
+from wakeful.errors import needs_extra
 from wakeful.model.context import RunFailed
 
 IDLE_SECONDS = 300
@@ -42,7 +43,7 @@ class LocalModels:
     async def ask(self, name: str, request: dict[str, Any], note: Note, on_text: Note | None = None) -> dict[str, Any]:
         if not (find_spec("mistralrs") and find_spec("huggingface_hub")):
             raise RunFailed(
-                'local models need an extra: run `pip install ".[local]"` in wakeful\'s folder, or name another model',
+                needs_extra("a local model", "local") + ", or name another model",
                 reason="preflight",
             )
         async with self._turn:

@@ -17,9 +17,9 @@ from pydantic_ai.providers import Provider, infer_provider_class
 from pydantic_ai.providers.gateway import gateway_provider
 
 from wakeful.agent.routes import Route
-from wakeful.channels.web import _certificates
 from wakeful.errors import did_you_mean, quoted
 from wakeful.model.context import RunFailed
+from wakeful.system.certificates import certificates
 from wakeful.system.secrets import MissingSecret, read_secret
 from wakeful.system.threads import in_thread
 
@@ -43,7 +43,7 @@ async def hosted_model(route: Route, secrets: set[str]) -> AsyncIterator[Model]:
 def _client() -> httpx2.AsyncClient:
     """A provider's own would load the certificates anew for each run, which is slow."""
     return httpx2.AsyncClient(
-        verify=_certificates(), timeout=httpx2.Timeout(DEFAULT_HTTP_TIMEOUT, connect=CONNECT_SECONDS)
+        verify=certificates(), timeout=httpx2.Timeout(DEFAULT_HTTP_TIMEOUT, connect=CONNECT_SECONDS)
     )
 
 

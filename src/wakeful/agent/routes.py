@@ -9,7 +9,8 @@ from importlib.util import find_spec
 from wakeful.errors import did_you_mean, quoted
 from wakeful.model.actions import Prompt
 from wakeful.model.prices import vendor_of
-from wakeful.model.settings import AgentProfile, AuthProfile, Settings
+from wakeful.model.profiles import AgentProfile, AuthProfile
+from wakeful.model.settings import Settings
 from wakeful.store.cooldowns import Cooldown
 
 DEFAULT_MODEL = "local:HuggingFaceTB/SmolLM2-360M-Instruct"

@@ -29,12 +29,12 @@ from wakeful.agent.local import LocalModel
 from wakeful.agent.metering import after_request, before_request
 from wakeful.agent.toolbox.bench import Bench
 from wakeful.errors import did_you_mean, quoted
-from wakeful.model.context import RunContext, RunFailed
+from wakeful.model.context import LiveRun, RunFailed
 from wakeful.model.output import storable
 from wakeful.model.prices import cost_of
 from wakeful.model.run import Usage
 from wakeful.model.session import Line
-from wakeful.model.tool import Tool, ToolResult, call_in_words
+from wakeful.model.tool import Tool, call_in_words, tool_error
 from wakeful.rules.history import tokens_in, too_old
 
 CUT_OFF = {
@@ -66,7 +66,7 @@ class AgentTurn:
 
     async def go_on(self, model: Model, name: str) -> str:
         bench, context = self._bench, self._context
-        history, tools = context._brief.history, self._tools
+        history, tools = context.brief.history, self._tools
         if isinstance(model, LocalModel):
             history = history[too_old([turn.tokens for turn in history], LOCAL_HISTORY_TOKENS) :]
             tools = tools if await model.can_use_tools() else {}
@@ -92,7 +92,7 @@ class AgentTurn:
                 message = (
                     f"it had not answered after {self._steps} model requests: raise the agent's max_steps, if need be"
                 )
-                raise TurnFailed(RunFailed(message, reason="steps"))
+                raise TurnFailed(RunFailed(message, reason="max_steps"))
             guess = fixed + tokens_in(self._lines)
             await before_request(context, name, guess)
             try:
@@ -162,8 +162,8 @@ class AgentTurn:
             except RunFailed as fault:
                 raise TurnFailed(fault) from None
         else:
-            self._context._refused(call.tool_name)
-            result = ToolResult.error(
+            self._context.refuse(call.tool_name)
+            result = tool_error(
                 f"Error: you have no tool {quoted(call.tool_name)}.{did_you_mean(call.tool_name, self._tools)}"
             )
         text = storable(result)
@@ -174,11 +174,11 @@ class AgentTurn:
     def _keep(self, line: Line) -> None:
         self._lines.append(line)
         if self._context.session:
-            self._context._lines = tuple(self._lines)
-            self._context._on_progress()
+            self._context.lines = tuple(self._lines)
+            self._context.on_progress()
 
 
-def _usage_of(response: ModelResponse, model: str, guess: int, context: RunContext) -> Usage:
+def _usage_of(response: ModelResponse, model: str, guess: int, context: LiveRun) -> Usage:
     used = response.usage
     tokens = {"input_tokens": used.input_tokens, "output_tokens": used.output_tokens}
     if not any(tokens.values()):
@@ -186,5 +186,5 @@ def _usage_of(response: ModelResponse, model: str, guess: int, context: RunConte
         context.log("The provider reported no usage, so the tokens are an estimate.")
         tokens = {"input_tokens": guess, "output_tokens": tokens_in([line_of(response)])}
     cached = {"cache_read": used.cache_read_tokens, "cache_write": used.cache_write_tokens}
-    cost = cost_of(model, context._settings, *tokens.values(), **cached)
+    cost = cost_of(model, context.settings, *tokens.values(), **cached)
     return Usage(requests=1, **tokens, cost=float(used.cost) if cost is None and used.cost is not None else cost)

@@ -4,8 +4,8 @@ import re
 from urllib.parse import urlsplit
 
 from wakeful.errors import InvalidInput
-from wakeful.model.message import SendFailed
-from wakeful.model.settings import SecretReference
+from wakeful.model.channel import SendFailed
+from wakeful.model.sections import SecretReference
 from wakeful.model.target import kind_of, normal_target, redacted
 from wakeful.system.secrets import MissingSecret, read_secret
 

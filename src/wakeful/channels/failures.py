@@ -10,7 +10,7 @@ from email.utils import parsedate_to_datetime
 from urllib.parse import quote, unquote
 
 from wakeful.channels.characters import one_line
-from wakeful.model.message import SendFailed
+from wakeful.model.channel import SendFailed
 from wakeful.model.target import kind_of, redacted
 from wakeful.schedules.durations import format_duration
 

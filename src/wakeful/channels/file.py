@@ -9,10 +9,10 @@ from datetime import timedelta
 from pathlib import Path
 
 from wakeful.channels.characters import one_line, visible
-from wakeful.channels.event import event_json
 from wakeful.channels.failures import Failures
+from wakeful.channels.payload import event_json
 from wakeful.errors import InvalidInput, quoted
-from wakeful.model.message import Channel, Message
+from wakeful.model.channel import Channel, Message
 from wakeful.schedules.moments import iso
 from wakeful.system.threads import in_thread
 

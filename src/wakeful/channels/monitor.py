@@ -6,8 +6,8 @@ from importlib import import_module
 from wakeful.channels.addresses import check_web_address, read_address
 from wakeful.channels.failures import Failures
 from wakeful.errors import InvalidInput
-from wakeful.model.message import SendFailed
-from wakeful.model.settings import SecretReference
+from wakeful.model.channel import SendFailed
+from wakeful.model.sections import SecretReference
 from wakeful.system.threads import in_thread
 
 
@@ -19,5 +19,5 @@ async def ping(address: str | SecretReference, timeout: timedelta) -> None:  # n
     except InvalidInput as error:
         raise SendFailed(str(error), permanent=True) from None
     # The first import is too slow for the event loop.
-    web = await in_thread(lambda: import_module("wakeful.channels.web"), "wakeful-ping")
+    web = await in_thread(lambda: import_module("wakeful.channels.http"), "wakeful-ping")
     await web.request("GET", url, {}, None, timeout, Failures(url))

@@ -7,11 +7,11 @@ from datetime import UTC, datetime, timedelta
 from standardwebhooks import Webhook
 
 from wakeful.channels.addresses import read_reference
-from wakeful.channels.event import event_json
 from wakeful.channels.failures import Failures
-from wakeful.channels.web import request
-from wakeful.model.message import Channel, Message, SendFailed
-from wakeful.model.settings import SecretReference
+from wakeful.channels.http import request
+from wakeful.channels.payload import event_json
+from wakeful.model.channel import Channel, Message, SendFailed
+from wakeful.model.sections import SecretReference
 
 SECRET_VARIABLE = "WAKEFUL_WEBHOOK_SECRET"
 

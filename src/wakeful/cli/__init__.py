@@ -1,18 +1,38 @@
 """The command line: each command parses, calls the scheduler, and prints."""
 
 import gc
+import sys
+from importlib import import_module
+from typing import TYPE_CHECKING
 
-__all__ = ["main"]
+if TYPE_CHECKING:
+    from typer import Typer
 
-# What is imported stays for good, so looking for garbage in it would only slow each command's start and end.
-gc.disable()
-try:
-    # Importing a module of commands registers them, and this is their order in the help.
-    from wakeful.cli import defining, jobs, runs, deliveries, sessions, mcp, spending, moving  # noqa: F401, I001
-    from wakeful.cli import serving, service, health, stores  # noqa: F401
-    from wakeful.cli.app import main
-finally:
-    gc.freeze()
-    # A batch is many objects that are no garbage yet.
-    gc.set_threshold(20_000)
-    gc.enable()
+# Importing one registers its commands, and this is their order in the help.
+_MODULES = "defining jobs runs deliveries sessions mcp spending moving serving service health stores"
+
+
+def commands(word: str | None = None) -> "Typer":
+    """Only the one of that name, if there is one, since loading the others would slow its start."""
+    from wakeful.cli.app import app, only
+
+    for module in _MODULES.split():
+        import_module(f"wakeful.cli.{module}")
+        if named := [each for each in app.registered_commands if each.name == word]:
+            return only(named)
+    return app
+
+
+def main() -> None:
+    # What is imported stays for good, so looking for garbage in it would only slow each command's start and end.
+    gc.disable()
+    try:
+        from wakeful.cli.app import run
+
+        app = commands(next(iter(sys.argv[1:]), None))
+    finally:
+        gc.freeze()
+        # A batch is many objects that are no garbage yet.
+        gc.set_threshold(20_000)
+        gc.enable()
+    run(app)

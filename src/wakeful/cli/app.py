@@ -15,6 +15,7 @@ from textwrap import dedent
 from typing import Annotated, Any, TextIO
 
 import typer
+from typer.models import CommandInfo
 
 from wakeful.cli.terminal import harmless, warn
 from wakeful.errors import InvalidInput, WakefulError
@@ -63,7 +64,7 @@ class Invocation:
                 typer.echo(line, self.out)
 
     def warn_of_engines(self, session: str | None = None, queue: str | None = None) -> None:
-        for trouble in self.scheduler._engine_troubles(session, queue):
+        for trouble in self.scheduler._runtime.engine_troubles(session, queue):
             warn(trouble)
 
     def despite_the_config(self) -> Scheduler:
@@ -107,7 +108,7 @@ def keyword(name: str, annotation: Any, default: Any) -> inspect.Parameter:
 def _job_names(context: typer.Context, incomplete: str) -> list[str]:
     store = context.params.get("store") or context.find_root().params.get("store")
     try:
-        with Scheduler(store) as scheduler, scheduler._store.read() as tx:
+        with Scheduler(store) as scheduler, scheduler._runtime.store.read() as tx:
             return tx.jobs.names(200, incomplete)
     except WakefulError:
         return []
@@ -143,17 +144,14 @@ def _root(
     context.obj = store
 
 
-def _only_the_one_named(words: list[str]) -> typer.Typer:
+def only(named: list[CommandInfo]) -> typer.Typer:
     """Typer builds the flags of all commands before it runs one."""
-    named = [each for each in app.registered_commands if each.name in words]
-    if not named:
-        return app
     narrowed = copy(app)
     narrowed.registered_commands, narrowed.registered_groups = named, []
     return narrowed
 
 
-def main() -> None:
+def run(commands: typer.Typer) -> None:
     # Being told to end is handled like Ctrl-C, so that what runs in the foreground is stopped and recorded.
     for number in (signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(number) == signal.SIG_DFL:
@@ -163,7 +161,7 @@ def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
-        _only_the_one_named(sys.argv[1:2])(prog_name="wakeful")
+        commands(prog_name="wakeful")
     except Exception as error:
         if os.environ.get("WAKEFUL_DEBUG"):
             raise

@@ -14,7 +14,7 @@ from wakeful.model.job import describe
 from wakeful.model.record import JobState
 
 if TYPE_CHECKING:
-    from wakeful.importers.report import Outcome, Report
+    from wakeful.importers.report import ImportedJob, ImportReport
 
 _MARKS = {"add": ("+", "green"), "change": ("~", "yellow"), "remove": ("-", "red"), "keep": ("=", None)}
 _DONE = {"add": "added", "change": "changed", "remove": "removed", "keep": "unchanged"}
@@ -41,7 +41,7 @@ def _change(change: Change) -> Iterator[str]:
     about = "" if record.error else f": {describe(record.definition)}"
     paused = ", paused" if record.state == JobState.PAUSED else ""
     yield typer.style(harmless(f"{mark} {record.name}"), fg=colour, bold=True) + harmless(about + paused)
-    for key, (old, new) in change.differences.items():
+    for key, (old, new) in change.fields.items():
         if change.verb == "add" and isinstance(new, str) and "\n" in new:
             yield f"    {key}:"
             yield from (f"      {harmless(line)}" for line in new.split("\n"))
@@ -72,10 +72,10 @@ def _value(value: Any) -> str:
     return harmless(value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)).replace("\n", "\\n")
 
 
-def import_report(report: "Report", *, activate: bool, dry_run: bool) -> Iterator[str]:
+def import_report(report: "ImportReport", *, activate: bool, dry_run: bool) -> Iterator[str]:
     changes = [job.change for job in report.jobs if job.change]
     # What is said of every job is said once.
-    said = Counter(remark for job in report.jobs if job.change for remark in set(job.remarks))
+    said = Counter(remark for job in report.jobs if job.change for remark in set(job.notes))
     common = [remark for remark, count in said.items() if count == len(changes) > 1]
     yield harmless(f"{report.title}: {report.path}\n")
     for job in report.jobs:
@@ -97,10 +97,10 @@ def import_report(report: "Report", *, activate: bool, dry_run: bool) -> Iterato
         yield f"So that nothing fires twice, the source must fire them no more. {report.switch_off}"
 
 
-def _outcome(job: "Outcome", common: Sequence[str]) -> Iterator[str]:
+def _outcome(job: "ImportedJob", common: Sequence[str]) -> Iterator[str]:
     if job.change is None:
         yield typer.style(harmless(f"! {job.name}"), fg="red", bold=True) + harmless(f" is not imported: {job.reason}")
         return
     yield from _change(job.change)
-    remarks = ["It is off at the source."] * (not job.enabled_at_source) + [r for r in job.remarks if r not in common]
-    yield from (f"    {typer.style('note:', fg='yellow')} {one_line(remark, 1000)}" for remark in remarks)
+    notes = ["It is off at the source."] * (not job.enabled_at_source) + [r for r in job.notes if r not in common]
+    yield from (f"    {typer.style('note:', fg='yellow')} {one_line(remark, 1000)}" for remark in notes)

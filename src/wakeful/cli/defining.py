@@ -23,7 +23,7 @@ from wakeful.cli.terminal import harmless, warn
 from wakeful.errors import InvalidInput, did_you_mean, quoted
 from wakeful.insight.forecast import runs_in_a_month
 from wakeful.insight.words import coming, state_of
-from wakeful.model.actions import ACTIONS, FOR_PEOPLE, Prompt, Reminder
+from wakeful.model.actions import ACTIONS, FOR_PEOPLE, TEXT_FIELD, Prompt, Reminder
 from wakeful.model.definition import CALENDAR_OPTIONS, with_changes
 from wakeful.model.entry import OPTIONS
 from wakeful.model.job import Job, describe, times_after
@@ -53,14 +53,15 @@ def add(
     name: Annotated[str | None, typer.Argument(metavar="NAME", show_default=False)] = None,
     named: Annotated[str | None, typer.Option("--name", hidden=True)] = None,
     replace: Annotated[bool, typer.Option("--replace", help="Replace a different job of that name.")] = False,
-    paused: Annotated[bool, typer.Option("--paused", "--disabled", help="Add it paused.")] = False,
+    disabled: Annotated[bool, typer.Option("--disabled", hidden=True)] = False,
+    paused: Annotated[bool, typer.Option("--paused", help="Add it paused.")] = False,
     **options: Any,
 ) -> None:
     """Add a job."""
     if (name is None) == (named is None):
         raise InvalidInput("give the job one name: wakeful add NAME ...")
     take_aliases(options)
-    began = call.now
+    began, paused = call.now, paused or disabled
     schedule, action = take_schedule(options, began), take_action(options, required=True)
     assert schedule
     assert action
@@ -98,7 +99,7 @@ def edit(
     schedule, action = take_schedule(options, call.now, old.schedule), take_action(options, required=False)
     changes = read_options(options | {"name": name, "schedule": schedule}, (schedule or old.schedule).tz, call.now)
     if action and action[0] == old.action.kind:
-        changes[next(iter(vars(old.action)))] = action[1]
+        changes[TEXT_FIELD[old.action.kind]] = action[1]
     elif action:
         changes["action"] = ACTIONS[action[0]](action[1])
         if action[0] in _NEED_A_FOLDER and not old.cwd:
@@ -124,10 +125,10 @@ def report(call: Invocation, record: JobRecord, verb: str) -> None:
             if not isinstance(job.schedule, At) and (runs := runs_in_a_month(record, call.now)):
                 yield f"That is {runs:,} run{'s' * (runs > 1)} a month (in the next 30 days)."
         elif not record.enabled:
-            mend = " Add it with --replace to start it over." if record.reason in ("times", "agent") else ""
+            mend = " Add it with --replace to start it over." if record.reason in ("times", "agent_done") else ""
             yield f"It is {state_of(record, call.now)}, so it has no next run.{mend}"
         meant_for_people = job.action.kind in FOR_PEOPLE or job.deliver_on != "always"
-        if meant_for_people and not (job.deliver or call.scheduler._settings.delivery.default):
+        if meant_for_people and not (job.deliver or call.scheduler._runtime.settings.delivery.default):
             where = "its session and " if record._session else ""
             yield f"It has no --deliver target, so you will see its results only in {where}`wakeful runs`."
 
@@ -150,7 +151,7 @@ def next_times(
     call: Invocation,
     /,
     after: Annotated[str | None, typer.Option(metavar="TIME", help="Count from this time, and not from now.")] = None,
-    count: Annotated[int, typer.Option("-n", "--count", min=1, max=100_000, metavar="N", help="How many.")] = 5,
+    count: Annotated[int, typer.Option("--limit", "-n", min=1, max=100_000, metavar="N", help="How many.")] = 5,
     **options: Any,
 ) -> None:
     """Show when a schedule would fire."""

@@ -71,7 +71,7 @@ class _TextLines(logging.Formatter):
 
 class _JsonLines(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
-        head = {"time": iso(datetime.fromtimestamp(record.created, UTC)), "level": record.levelname.lower()}
+        head = {"timestamp": iso(datetime.fromtimestamp(record.created, UTC)), "level": record.levelname.lower()}
         return json.dumps(
-            head | {"event": getattr(record, "event", record.getMessage()), **getattr(record, "facts", {})}
+            head | {"type": getattr(record, "event", record.getMessage()), **getattr(record, "facts", {})}
         )

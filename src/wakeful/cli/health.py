@@ -10,7 +10,6 @@ import typer
 from wakeful.cli.app import Invocation, JobArgument, command
 from wakeful.cli.terminal import coloured, facts, harmless
 from wakeful.model.home import config_path
-from wakeful.model.job import describe
 from wakeful.model.record import DEFAULT_QUEUE
 from wakeful.schedules.moments import distance_in_words, moment_and_distance
 from wakeful.schedules.zones import local_zone
@@ -21,7 +20,7 @@ from wakeful.system.paths import expanded
 def status(call: Invocation, /) -> None:
     """Say whether a scheduler is alive, and what is waiting or failing."""
     state, now = call.scheduler.status(), call.now
-    paths = {"store": call.scheduler._store.location, "config": str(config_path())}
+    paths = {"store": call.scheduler._runtime.store.location, "config": str(config_path())}
     engines = [
         engine.process
         + ("" if engine.queue == DEFAULT_QUEUE else f" for {engine.queue}")
@@ -52,10 +51,9 @@ def why(
 ) -> None:
     """Explain why a job did or did not run, and what to do about it."""
     explanation = call.scheduler.why(job, at=at)
-    record = explanation.job
 
     def lines() -> Iterator[str]:
-        yield harmless(record.name + ("" if record.error else f": {describe(record.definition)}"))
+        yield harmless(": ".join(filter(None, [explanation.job, explanation.description])))
         for heading, findings in (("What happened", explanation.happened), ("What comes next", explanation.next)):
             yield from ["", typer.style(heading, bold=True)] if findings else []
             for finding in findings:

@@ -8,9 +8,10 @@ import typer
 from wakeful.cli.app import Invocation, JobArgument, OptionalJobArgument, command, one_or_all
 from wakeful.cli.terminal import facts, harmless, table
 from wakeful.insight.words import coming, state_of
+from wakeful.model.actions import TEXT_FIELD
 from wakeful.model.definition import LIST_OPTIONS, job_as_shown
 from wakeful.model.job import describe, times_after
-from wakeful.model.record import JobRecord, JobState
+from wakeful.model.record import JobRecord, JobState, is_overdue
 from wakeful.schedules.moments import iso, moment_and_distance, parse_moment
 from wakeful.schedules.zones import find_zone, local_zone
 
@@ -45,7 +46,7 @@ def list_jobs(
         return table(["NAME", "ID", "STATE", "NEXT", "LAST", "SCHEDULE"], rows, statuses=(2, 4))
 
     call.answer(lambda: [record.to_json(now) for record in records], lines)
-    if any(record.is_overdue(now) for record in records):
+    if any(is_overdue(record, now) for record in records):
         call.warn_of_engines()
 
 
@@ -76,7 +77,7 @@ def show(
         options |= {name: "\n".join(options[name]) for name in options.keys() & LIST_OPTIONS}
         action = options.pop("action")
         about += [("schedule", describe(record.definition)), ("cron", options.pop("schedule").get("expr"))]
-        about += [("next", "\n".join(times)), (action.pop("kind"), action.pop(next(iter(action))))]
+        about += [("next", "\n".join(times)), (action.pop("kind"), action.pop(TEXT_FIELD[record.action.kind]))]
         about += [(name.replace("_", "-"), value) for name, value in (action | options).items() if name != "name"]
         about += [
             ("runs", record.runs),

@@ -1,4 +1,4 @@
-"""The commands for MCP clients: mcp and hook."""
+"""The commands for MCP clients: mcp and claude-hook."""
 
 import json
 import os
@@ -11,12 +11,12 @@ import typer
 
 from wakeful.cli.app import Invocation, command
 from wakeful.cli.sessions import AgentOption
-from wakeful.errors import InvalidInput, WakefulError
+from wakeful.errors import InvalidInput, WakefulError, needs_extra
 from wakeful.system.paths import expanded
 
 # What makes Claude Code wake an idle conversation with a hook's standard error.
 WAKE_UP = 2
-_HOOKS = [{"hooks": [{"type": "command", "command": "wakeful hook", "asyncRewake": True, "timeout": 604800}]}]
+_HOOKS = [{"hooks": [{"type": "command", "command": "wakeful claude-hook", "asyncRewake": True, "timeout": 604800}]}]
 HOOK_SETTINGS = {"hooks": {"SessionStart": _HOOKS, "Stop": _HOOKS}}
 
 
@@ -35,36 +35,36 @@ def mcp(
         typer.Option(metavar="FOLDER", help="Whose durable tasks these are, in place of the folder it is started in."),
     ] = None,
     agent: AgentOption = None,
-    channel: Annotated[
+    push: Annotated[
         bool | None,
         typer.Option(help="Push prompts as channel notifications, or never, in place of judging by the client."),
     ] = None,
 ) -> None:
     """Serve the cron_* tools to an MCP client, over standard input and output.
 
-    A due prompt wakes Claude Code, by a channel or by `wakeful hook`. For other clients it runs in isolation.
+    A due prompt wakes Claude Code, by a channel or by `wakeful claude-hook`. For other clients it runs in isolation.
     """
     if call.as_json:
         raise InvalidInput("an MCP server speaks only its protocol: leave out --json")
     if not find_spec("mcp"):
-        raise WakefulError('the MCP server needs an extra: run `pip install ".[mcp]"` in wakeful\'s folder')
+        raise WakefulError(needs_extra("the MCP server", "mcp"))
     from wakeful.mcp.project import Project
     from wakeful.mcp.server import serve
 
     folder = expanded(project or os.environ.get("CLAUDE_PROJECT_DIR", "."))
     with redirect_stdout(call.out):
-        serve(Project(call.scheduler, folder, agent), channel=channel)
+        serve(Project(call.scheduler, folder, agent), channel=push)
 
 
-@command("hook", examples="wakeful hook --settings")
+@command("claude-hook", examples="wakeful claude-hook --print")
 def hook(
     call: Invocation,
     /,
-    settings: Annotated[bool, typer.Option("--settings", help="Print what to put in Claude Code's settings.")] = False,
+    settings: Annotated[bool, typer.Option("--print", help="Print what to put in Claude Code's settings.")] = False,
 ) -> None:
     """Wake Claude Code when `wakeful mcp` has a prompt for it. Claude Code runs this as a hook.
 
-    Add what --settings prints to .claude/settings.json. The other way to be woken is to start
+    Add what --print prints to .claude/settings.json. The other way to be woken is to start
     `claude --dangerously-load-development-channels server:wakeful`, where your account has channels.
     """
     from wakeful.mcp.claude_code import is_interactive
@@ -74,7 +74,9 @@ def hook(
         call.answer(lambda: HOOK_SETTINGS, lambda: [json.dumps(HOOK_SETTINGS, indent=2)])
     elif not (claude := os.environ.get("CLAUDE_PID", "")).isdigit():
         # Not InvalidInput, whose exit code would wake the conversation.
-        raise WakefulError("only Claude Code runs this: `wakeful hook --settings` prints what to put in its settings")
+        raise WakefulError(
+            "only Claude Code runs this: `wakeful claude-hook --print` prints what to put in its settings"
+        )
     # `claude -p` waits for its hooks to end, and cannot be woken.
     elif is_interactive() and await_prompts(int(claude)):
         raise typer.Exit(WAKE_UP)

@@ -16,7 +16,7 @@ from wakeful.cli.terminal import aside, warn
 from wakeful.errors import InvalidInput
 from wakeful.ledger.matching import Change
 
-DryRun = Annotated[bool, typer.Option("--dry-run", help="Show all that would be done, and save nothing.")]
+DryRunFlag = Annotated[bool, typer.Option("--dry-run", help="Show all that would be done, and save nothing.")]
 
 
 @command(
@@ -39,15 +39,15 @@ def import_jobs(
         list[str] | None,
         typer.Option("--map", metavar="OLD=NEW", help="Our name for an agent, a model or a chat. May be repeated."),
     ] = None,
-    dry_run: DryRun = False,
+    dry_run: DryRunFlag = False,
 ) -> None:
     """Bring in the jobs of OpenClaw, Claude Code, Hermes Agent, nanobot or cron.
 
     The source is only read. Jobs arrive paused, and importing again updates them.
     """
     mapping = _mapping(mappings or [])
-    with Bar() as bar:
-        report = call.scheduler.import_jobs(path, activate=activate, mapping=mapping, dry_run=dry_run, _onlooker=bar)
+    with _shown_by(call, Bar()):
+        report = call.scheduler.import_jobs(path, activate=activate, mapping=mapping, dry_run=dry_run)
     call.answer(
         lambda: report.to_json() | {"dry_run": dry_run},
         lambda: import_report(report, activate=activate, dry_run=dry_run),
@@ -75,7 +75,7 @@ def apply(
     file: Annotated[str, typer.Argument(metavar="FILE", help="TOML or JSON. A dash reads standard input.")],
     prune: Annotated[bool, typer.Option("--prune", help="Remove jobs that this file made and has no more.")] = False,
     adopt: Annotated[bool, typer.Option("--adopt", help="Count all the jobs in it as made by this file.")] = False,
-    dry_run: DryRun = False,
+    dry_run: DryRunFlag = False,
 ) -> None:
     """Make the store match a file of jobs, all or nothing. Their state and history are kept."""
 
@@ -83,8 +83,8 @@ def apply(
         if not call.as_json:
             call.answer(list, lambda: diff(changes))
 
-    with Bar(show) as bar:
-        changes = call.scheduler.apply(file, prune=prune, adopt=adopt, dry_run=dry_run, _onlooker=bar)
+    with _shown_by(call, Bar(show)):
+        changes = call.scheduler.apply(file, prune=prune, adopt=adopt, dry_run=dry_run)
 
     def lines() -> Iterator[str]:
         yield f"Jobs: {tally(changes, dry_run=dry_run)}."
@@ -112,14 +112,14 @@ def export(
 
         typer.echo(json.dumps(json_schema(), indent=2), call.out)
         return
-    with Bar() as bar:
-        exported = call.scheduler.export(owner=owner, _onlooker=bar)
+    with _shown_by(call, Bar()):
+        exported = call.scheduler.export(owner=owner)
     if secrets:
         _write_secrets(secrets, exported.secrets)
     text = json.dumps(exported.to_json(), indent=2) + "\n" if call.as_json else exported.to_toml()
     # The file is in UTF-8, whatever the terminal's encoding.
     typer.echo(text.encode(), call.out, nl=False)
-    for warning in exported.warnings:
+    for warning in exported.notes:
         warn(warning)
     if exported.secrets and not secrets:
         aside("Targets that may hold a secret are written as env:NAME. Another store needs those: see --secrets.")
@@ -131,3 +131,8 @@ def _write_secrets(path: Path, variables: dict[str, str]) -> None:
             file.writelines(f"export {name}={shlex.quote(value)}\n" for name, value in variables.items())
     except OSError as error:
         raise InvalidInput(f"{path} cannot be made: {error.strerror}. Give the name of a new file.") from None
+
+
+def _shown_by(call: Invocation, bar: Bar) -> Bar:
+    call.scheduler._runtime.onlooker = bar
+    return bar

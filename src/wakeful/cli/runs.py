@@ -14,7 +14,7 @@ from wakeful.errors import InvalidInput, NotFound, WakefulError
 from wakeful.insight.happened import what_happened
 from wakeful.insight.words import status_of
 from wakeful.model.budget import dollars
-from wakeful.model.run import LogEntry, Run, Status
+from wakeful.model.run import LogEntry, Run, RunStatus
 from wakeful.schedules.moments import moment_and_distance
 from wakeful.schedules.zones import local_zone
 
@@ -34,14 +34,12 @@ def run_now(
     """Run a job now. Its schedule does not move."""
     record = call.scheduler.get(job)
     if dry_run:
-        rehearsal = call.scheduler.dry_run(record).to_json()
-        shown = {
-            name: "\n".join(value) if isinstance(value, list) else value or None for name, value in rehearsal.items()
-        }
-        call.answer(lambda: rehearsal, lambda: facts(list(shown.items())))
+        data = call.scheduler.dry_run(record).to_json()
+        shown = {name: "\n".join(value) if isinstance(value, list) else value or None for name, value in data.items()}
+        call.answer(lambda: data, lambda: facts(list(shown.items())))
         return
     run = call.scheduler.run(record, wait=wait)
-    if run.status == Status.QUEUED:
+    if run.status == RunStatus.QUEUED:
         call.answer(
             run.to_json, lambda: [harmless(f"Queued run {run.id} of {run.job}. See: wakeful logs {run.id} --follow")]
         )
@@ -50,9 +48,9 @@ def run_now(
     call.answer(run.to_json, lambda: [harmless(run.output).removesuffix("\n")] if run.output else [])
     warn_of_undelivered(call, run.deliveries)
     _tell_of_traces(run)
-    if run.reason in ("gate", "idle") and run.status == Status.SKIPPED:
+    if run.reason in ("gate", "idle") and run.status == RunStatus.SKIPPED:
         aside(f"run {run.id} {what_happened(record, run).text}")
-    elif run.status != Status.OK:
+    elif run.status != RunStatus.OK:
         raise WakefulError(f"run {run.id} {what_happened(record, run).text}")
 
 
@@ -65,9 +63,10 @@ def list_runs(
     status: Annotated[
         str | None, typer.Option("--status", metavar="STATUS", help="Only those with this status.")
     ] = None,
+    session: Annotated[str | None, typer.Option("--session", metavar="SESSION", help="Only this session's.")] = None,
 ) -> None:
     """List runs, newest first."""
-    runs, now = call.scheduler.runs(job, limit=limit, status=status), call.now
+    runs, now = call.scheduler.runs(job, limit=limit, status=status, session=session), call.now
 
     def lines() -> Iterable[str]:
         zone = local_zone()
@@ -101,11 +100,11 @@ def logs(
 ) -> None:
     """Show a run's transcript, or what it printed."""
     found = _run_or_last_of_job(call, run)
-    if follow and found.status == Status.QUEUED:
+    if follow and found.status == RunStatus.QUEUED:
         call.warn_of_engines(found.session)
     entries = call.scheduler.logs(found, follow=follow)
     if call.as_json:
-        log = [{"kind": entry.kind, "text": entry.text} for entry in entries]
+        log = [entry.to_json() for entry in entries]
         call.answer(lambda: call.scheduler.get_run(found).to_json() | {"log": log}, list)
         return
     kinds = set()
@@ -135,7 +134,9 @@ def cancel(
 
     def lines() -> Iterator[str]:
         for run in runs:
-            yield harmless(f"{'Stopping' if run.status == Status.RUNNING else 'Cancelled'} run {run.id} of {run.job}.")
+            yield harmless(
+                f"{'Stopping' if run.status == RunStatus.RUNNING else 'Cancelled'} run {run.id} of {run.job}."
+            )
         yield from [] if runs else ["Nothing is queued or running."]
 
     call.answer(lambda: [run.to_json() for run in runs] if every else runs[0].to_json(), lines)

@@ -18,7 +18,8 @@ from wakeful.cli.terminal import facts, harmless, warn
 from wakeful.errors import InvalidInput, quoted
 from wakeful.model.home import load_settings
 from wakeful.model.job import checked_queues
-from wakeful.model.settings import AgentProfile, with_concurrency
+from wakeful.model.profiles import AgentProfile
+from wakeful.model.settings import with_concurrency
 from wakeful.system.supervisors import supervisor
 from wakeful.system.units import Program
 from wakeful.temporal import connect_to

@@ -62,12 +62,14 @@ def loop(
 
     It runs in the foreground, asks first at once, and needs no `serve`.
     """
+    from wakeful.runtime.foreground import looping
+
     job = Job(f"loop-{token_hex(3)}", Every(every, now=True), Prompt(prompt_text(prompt)))
     job = with_changes(job, read_options(options, job.schedule.tz, call.now))
     runs: list[str] = []
     failed = False
     try:
-        with call.scheduler._looping(job) as endings:
+        with looping(call.scheduler._runtime, job) as endings:
             aside(f"Asking {job.schedule.describe()}, as {job.name}. Ctrl-C stops it.")
             for run in endings:
                 aside(f"{(run.finished_at or call.now).astimezone():%H:%M:%S} {summary_of(run)}")
@@ -163,7 +165,7 @@ def checked_address(http: str | None, hosts: list[str] | None) -> Address | None
 
 @contextmanager
 def _listening(scheduler: Scheduler, address: Address, hosts: list[str]) -> Iterator[None]:
-    from wakeful.engine.events import emit
+    from wakeful.engine.log import emit
     from wakeful.web.server import listening
 
     with listening(scheduler, address, hosts) as bound:
@@ -174,13 +176,13 @@ def _listening(scheduler: Scheduler, address: Address, hosts: list[str]) -> Iter
 
 
 def _in_the_foreground(scheduler: Scheduler, engine: Coroutine[Any, Any, None]) -> None:
-    from wakeful.engine.events import emit
+    from wakeful.engine.log import emit
 
     told_before = False
 
     def stop() -> None:
         nonlocal told_before
-        if not scheduler._engines:
+        if not scheduler._runtime.engines:
             raise KeyboardInterrupt
         scheduler.stop(hurry=told_before)
         told_before = True

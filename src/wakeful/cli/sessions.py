@@ -91,13 +91,15 @@ def heartbeat(
 
     It adds or replaces an ordinary job. No model is called while there is nothing to do.
     """
-    key = call.scheduler._checks.session(session, agent)
+    key = call.scheduler._runtime.checks.session(session, agent)
     name = (
-        "heartbeat" if key == call.scheduler._checks.session(MAIN, None) else f"heartbeat-{key.removeprefix('agent:')}"
+        "heartbeat"
+        if key == call.scheduler._runtime.checks.session(MAIN, None)
+        else f"heartbeat-{key.removeprefix('agent:')}"
     )
     job = Job(name, Every(every, tz=tz), Prompt(HEARTBEAT, session=key, checklist=CHECKLIST))
     job = with_changes(job, read_options(options, job.schedule.tz, call.now))
-    workspace = made(workspace_of(job, call.scheduler._settings))
+    workspace = made(workspace_of(job, call.scheduler._runtime.settings))
     report(call, call.scheduler.add(job, replace=True), "Saved")
     assert isinstance(job.action, Prompt)
     aside(f"Its checklist is {workspace / (job.action.checklist or '')}")
@@ -117,13 +119,13 @@ def sessions(
         found = scheduler.sessions()
         call.answer(lambda: [each.to_json() for each in found], lambda: _listing(call, found))
     elif verb == "show":
-        turns = scheduler.history(session or MAIN, agent=agent)
+        turns = scheduler.turns(session or MAIN, agent=agent)
         call.answer(lambda: [turn.to_json() for turn in turns], lambda: _transcript(call, turns))
     elif verb == "reset":
         if session is None:
             raise InvalidInput("say which session to reset, such as: wakeful sessions reset main")
         scheduler.reset_session(session, agent=agent)
-        key = scheduler._checks.session(session, agent)
+        key = scheduler._runtime.checks.session(session, agent)
         call.answer(lambda: {"key": key}, lambda: [harmless(f"Reset {key}. Its jobs and waiting messages stay.")])
     else:
         hint = did_you_mean(verb, ["list", "show", "reset"]) or f" To read one: wakeful sessions show {quoted(verb)}"
@@ -134,7 +136,7 @@ def _listing(call: Invocation, found: list[Session]) -> Iterable[str]:
     rows = [
         [
             session.key,
-            "running" if session.running else "idle",
+            "running" if session.run_id else "idle",
             *map(str, (session.waiting, session.turns, session.tokens)),
             moment_and_distance(session.active_at, local_zone(), call.now),
             session.host or ("an outside agent, now away" if session.outside else "-"),
@@ -148,7 +150,7 @@ def _listing(call: Invocation, found: list[Session]) -> Iterable[str]:
 def _transcript(call: Invocation, turns: list[Turn]) -> Iterator[str]:
     for turn in turns:
         yield typer.style(f"{moment_and_distance(turn.at, local_zone(), call.now)}, run {turn.run_id}", dim=True)
-        for line in turn.lines:
+        for line in turn.messages:
             if line["text"]:
                 text = one_line(line["text"], 200) if line["role"] == "tool" else harmless(line["text"])
                 yield f"{typer.style('result:' if line['role'] == 'tool' else line['role'] + ':', bold=True)} {text}"

@@ -11,8 +11,9 @@ from wakeful.cli.app import Invocation, OptionalJobArgument, command
 from wakeful.cli.terminal import harmless, table
 from wakeful.insight.forecast import Forecast, JobForecast
 from wakeful.model.budget import dollars
-from wakeful.model.spending import Spending
+from wakeful.model.spending import UsageTotal
 from wakeful.schedules.moments import moment_and_distance, moment_in_words
+from wakeful.schedules.zones import find_zone
 
 BARS = "·▁▂▃▄▅▆▇█"
 MOST_BARS = 32
@@ -29,7 +30,7 @@ def usage(
 ) -> None:
     """Show the tokens and the cost that runs have used."""
     sums = call.scheduler.usage(job, by=by, days=days, owner=owner)
-    total = sum(sums.values(), Spending())
+    total = sum(sums.values(), UsageTotal())
 
     def lines() -> Iterator[str]:
         if not sums:
@@ -37,17 +38,21 @@ def usage(
             return
         rows = [_row(key or "(none)", spent) for key, spent in [*sums.items(), *[("total", total)] * (len(sums) > 1)]]
         yield from table([by.upper(), "RUNS", "REQUESTS", "TOKENS IN", "TOKENS OUT", "COST"], rows)
-        if total.unpriced:
-            yield f"The price of {total.unpriced:,} requests is unknown. Give it under [prices] in the config."
-        if total.unanswered:
-            yield f"Of the requests, {total.unanswered:,} got no answer. Their input is an estimate."
+        if total.unpriced_requests:
+            yield f"The price of {total.unpriced_requests:,} requests is unknown. Give it under [prices] in the config."
+        if total.unanswered_requests:
+            yield f"Of the requests, {total.unanswered_requests:,} got no answer. Their input is an estimate."
 
     call.answer(lambda: [{by: key, **spent.to_json()} for key, spent in sums.items()], lines)
 
 
-def _row(key: str, spent: Spending) -> list[str]:
+def _row(key: str, spent: UsageTotal) -> list[str]:
     counts = [f"{n:,}" for n in (spent.requests, spent.input_tokens, spent.output_tokens)]
-    cost = f"{dollars(spent.known_cost)} + unknown" if spent.unpriced and spent.known_cost else dollars(spent.cost)
+    cost = (
+        f"{dollars(spent.known_cost)} + unknown"
+        if spent.unpriced_requests and spent.known_cost
+        else dollars(spent.cost)
+    )
     return [key, f"{spent.runs:,}" if spent.runs else "-", *counts, cost]
 
 
@@ -59,7 +64,7 @@ def forecast(call: Invocation, /, days: Annotated[int, typer.Option(metavar="N",
 
 
 def _forecast_lines(coming: Forecast, days: int) -> Iterator[str]:
-    zone, now = coming.zone, coming.start
+    zone, now = find_zone(coming.tz), coming.start
     if not coming.jobs:
         yield "No job is active."
         return

@@ -3,17 +3,18 @@ from contextlib import ExitStack
 from datetime import datetime
 
 from wakeful.dropin.task import LIFETIME, Task
-from wakeful.ledger import jobs
+from wakeful.ledger import defining, states
 from wakeful.model.actions import Reminder
-from wakeful.model.context import RunContext, Runner
+from wakeful.model.context import LiveRun, Runner
 from wakeful.model.job import Job
 from wakeful.model.record import DEFAULT_QUEUE
-from wakeful.scheduler import Scheduler, Wiring
+from wakeful.runtime import Runtime
+from wakeful.scheduler import scheduler_on
 from wakeful.system.clock import Clock
 from wakeful.system.threads import in_thread
 
 # A note costs nothing, so none waits its turn after a sleep. Nobody reads the history.
-_CONFIG = {"catch_up": {"spacing": "0s"}, "history": {"max_runs": 1, "max_age": "1h"}}
+_CONFIG = {"catch_up": {"spacing": "0s"}, "history": {"keep_runs": 1, "keep_for": "1h"}}
 
 
 class Mirror(Runner):
@@ -22,12 +23,12 @@ class Mirror(Runner):
     def __init__(self, clock: Clock, on_due: Callable[[str, datetime], None]) -> None:
         self._on_due = on_due
         self._held = ExitStack()
-        wiring = Wiring(clock, runners=lambda usual: usual | {Reminder.kind: self})
-        self._scheduler = self._held.enter_context(Scheduler(":memory:", config=_CONFIG, _wiring=wiring))
+        runtime = Runtime(":memory:", _CONFIG, clock=clock, runners=lambda usual: usual | {Reminder.kind: self})
+        self._scheduler = self._held.enter_context(scheduler_on(runtime))
         self._held.enter_context(self._scheduler.running())
         self._shown: dict[str, object] = {}
 
-    async def run(self, job: Job, context: RunContext) -> None:
+    async def run(self, job: Job, context: LiveRun) -> None:
         await in_thread(lambda: self._on_due(job.name, context.scheduled_for), "wakeful-note")
 
     def show(self, tasks: Iterable[Task], since: datetime) -> None:
@@ -37,9 +38,9 @@ class Mirror(Runner):
         if wanted == self._shown:
             return
         differing = {id for id in {*wanted, *self._shown} if wanted.get(id) != self._shown.get(id)}
-        with self._scheduler._store.write() as tx:
+        with self._scheduler._runtime.store.write() as tx:
             for record in tx.jobs.lock_named(differing).values():
-                jobs.remove(tx, record)
+                states.remove(tx, record)
             for id, task in by_id.items():
                 # A task that has been edited owes nothing for its new schedule's past.
                 start = tx.now if self._shown.get(id) else since
@@ -53,7 +54,9 @@ class Mirror(Runner):
                         overlap="queue",
                         missed_window=LIFETIME,
                     )
-                    jobs.add(tx, [job], timeline.cursor, DEFAULT_QUEUE, self._scheduler._machine, overwrite=False)
+                    defining.add(
+                        tx, [job], timeline.cursor, DEFAULT_QUEUE, self._scheduler._runtime.machine, overwrite=False
+                    )
         self._shown = dict(wanted)
 
     def forget(self, id: str) -> None:

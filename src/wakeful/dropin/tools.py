@@ -9,7 +9,7 @@ from pydantic import Field
 from wakeful.dropin.task import Task
 from wakeful.errors import InvalidInput, NotFound, WakefulError, did_you_mean, quoted
 from wakeful.model.settings import ToolSettings
-from wakeful.model.tool import Arguments, ToolResult
+from wakeful.model.tool import Arguments, ToolResult, tool_error
 from wakeful.schedules import Cron
 from wakeful.schedules.zones import find_zone
 from wakeful.tools.timing import check_gaps
@@ -61,7 +61,7 @@ def call_tool(scheduler: "CronScheduler", name: str, given: Mapping[str, Any] | 
                 return ToolResult(_list(scheduler))
     except WakefulError as error:
         example = f"\n{TOOLS[name].valid_call()}" if name in TOOLS and isinstance(error, InvalidInput) else ""
-        return ToolResult.error(scheduler._words.error.format(error=error) + example)
+        return tool_error(scheduler._words.error.format(error=error) + example)
 
 
 def _create(scheduler: "CronScheduler", call: Create) -> str:

@@ -4,14 +4,14 @@ from dataclasses import replace
 from datetime import timedelta
 from functools import partial
 
-from wakeful.engine.events import emit
 from wakeful.engine.lease import Lease
+from wakeful.engine.log import emit
 from wakeful.engine.parts import Parts
 from wakeful.engine.service import Service
 from wakeful.ledger.claim import Fenced
 from wakeful.ledger.outbox import Try, record, take
+from wakeful.model.channel import Channel, SendFailed
 from wakeful.model.delivery import Delivery, DeliveryStatus
-from wakeful.model.message import Channel, SendFailed
 from wakeful.schedules.moments import iso
 from wakeful.store import Topic
 
@@ -126,9 +126,9 @@ def _emit(delivery: Delivery) -> None:
         "delivery.retrying" if delivery.status == DeliveryStatus.PENDING else f"delivery.{delivery.status}",
         logging.INFO if delivery.status == DeliveryStatus.SENT else logging.WARNING,
         job=delivery.job,
-        delivery=delivery.id,
+        delivery_id=delivery.id,
         kind=delivery.kind,
         target=delivery.target,
-        at=iso(delivery.next_try_at),
+        next_try_at=iso(delivery.next_try_at),
         error=delivery.error,
     )

@@ -3,9 +3,9 @@ from collections.abc import Awaitable, Callable
 from dataclasses import replace
 from datetime import timedelta
 
-from wakeful.engine.events import emit_ended, emit_endings, emit_started
 from wakeful.engine.executor import Executor, Work
 from wakeful.engine.lease import Lease
+from wakeful.engine.log import emit_ended, emit_endings, emit_started
 from wakeful.engine.parts import Parts
 from wakeful.engine.service import Service
 from wakeful.engine.stopper import Stopper

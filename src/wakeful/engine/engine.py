@@ -7,10 +7,10 @@ from datetime import timedelta
 
 from wakeful.engine.courier import Courier
 from wakeful.engine.dispatcher import Dispatcher
-from wakeful.engine.events import emit
 from wakeful.engine.executor import SHUT_DOWN, Executor, Work
 from wakeful.engine.fleet_executor import FleetExecutor
 from wakeful.engine.lease import Lease
+from wakeful.engine.log import emit
 from wakeful.engine.parts import Parts
 from wakeful.engine.pinger import Pinger
 from wakeful.engine.pruner import Pruner
@@ -24,7 +24,7 @@ from wakeful.errors import StoreError
 from wakeful.ledger.claim import Claim
 from wakeful.model.ids import new_id
 from wakeful.model.record import PRIVATE
-from wakeful.model.run import Outcome, Status
+from wakeful.model.run import Outcome, RunStatus
 from wakeful.model.settings import Settings
 from wakeful.store import Topic
 
@@ -92,7 +92,7 @@ class Engine:
         return await self._dispatcher.take_over(run_id)
 
     def cancel(self, work: Work, reason: str) -> None:
-        self._executor.stop(work, Outcome(Status.CANCELLED, reason))
+        self._executor.stop(work, Outcome(RunStatus.CANCELLED, reason))
 
     async def told_to_stop(self) -> None:
         await self._stopping.wait()
@@ -201,12 +201,12 @@ class Engine:
         await self._halt(self._back)
         await self._courier.give_up()
         for left in work.values():
-            outcome = left.outcome or Outcome(Status.INTERRUPTED)
+            outcome = left.outcome or Outcome(RunStatus.INTERRUPTED)
             emit(
                 "run.unrecorded",
                 logging.ERROR,
                 job=left.run.job,
-                run=left.run.id,
+                run_id=left.run.id,
                 status=outcome.status,
                 output=outcome.output,
             )

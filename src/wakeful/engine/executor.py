@@ -8,14 +8,14 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from wakeful.engine.parts import Parts
-from wakeful.errors import InvalidInput
+from wakeful.errors import InvalidInput, OverBudget
 from wakeful.ledger.spending import meter
 from wakeful.model.budget import Allowance
-from wakeful.model.context import OverBudget, RunContext, RunFailed, RunSkipped
+from wakeful.model.context import LiveRun, RunFailed, RunSkipped
 from wakeful.model.definition import decode
 from wakeful.model.job import timeout_of
 from wakeful.model.output import storable
-from wakeful.model.run import LedgerRun, Outcome, Progress, Report, Status, Usage
+from wakeful.model.run import LedgerRun, Outcome, Progress, Report, RunStatus, Usage
 from wakeful.model.session_keys import is_main
 from wakeful.runners.stages import in_stages
 from wakeful.schedules.durations import format_duration
@@ -26,13 +26,13 @@ KILL_ALLOWANCE = KILL_TIME + timedelta(seconds=2)
 
 GATHER_SECONDS = 0.02
 
-SHUT_DOWN = Outcome(Status.INTERRUPTED, "shutdown", error="its engine was shut down before it ended")
+SHUT_DOWN = Outcome(RunStatus.INTERRUPTED, "shutdown", error="its engine was shut down before it ended")
 
 
 @dataclass(slots=True)
 class Work:
     run: LedgerRun
-    context: RunContext
+    context: LiveRun
     task: "asyncio.Task[Outcome] | None" = None
     timer: asyncio.TimerHandle | None = None
     # How it is to be recorded, once it has been told to stop.
@@ -44,7 +44,7 @@ class Work:
 
     def report(self) -> Report:
         self.has_news = False
-        return Report(self.run, self.context._progress(), self.outcome, self.finished_at)
+        return Report(self.run, self.context.progress(), self.outcome, self.finished_at)
 
 
 class Executor:
@@ -64,7 +64,7 @@ class Executor:
         def metered(progress: Progress, asking: Usage | None) -> Allowance:
             return meter(parts.store, run, parts.settings, progress, asking)
 
-        context = RunContext(run, parts.settings, lambda: self._progressed(work), metered)
+        context = LiveRun(run, parts.settings, lambda: self._progressed(work), metered)
         work = self.work[run.id] = Work(run, context)
         work.task = self._loop.create_task(self._carry_out(work), name=f"wakeful-run-{run.id}")
         work.task.add_done_callback(lambda task: self._ended(work, task))
@@ -73,15 +73,15 @@ class Executor:
         if work.stopped_as or not work.task or work.task.done():
             return
         work.stopped_as = outcome
-        work.context._stop.set()
+        work.context.stop.set()
         work.task.cancel()
-        allowance = KILL_ALLOWANCE if work.context._has_processes else timedelta()
-        self._set_timer(work, work.context._settings.engine.settle + allowance, lambda: self._abandon(work))
+        allowance = KILL_ALLOWANCE if work.context.has_processes else timedelta()
+        self._set_timer(work, work.context.settings.engine.settle + allowance, lambda: self._abandon(work))
 
     def stop_for_restart(self, work: Work) -> None:
         """A turn in a main session goes on, and its generation stays until it has ended."""
         if not is_main(work.run.session):
-            self.stop(work, Outcome(Status.CANCELLED, "restart"))
+            self.stop(work, Outcome(RunStatus.CANCELLED, "restart"))
 
     async def free_ended(self) -> None:
         """Gives up the slots of runs that have ended elsewhere."""
@@ -115,30 +115,30 @@ class Executor:
         if report.outcome:
             del self.work[report.run.id]
         else:
-            self.work[report.run.id].context._transcript.mark_stored(len(report.progress.log))
+            self.work[report.run.id].context.transcript.mark_stored(len(report.progress.log))
 
     async def _carry_out(self, work: Work) -> Outcome:
         try:
             job = decode(work.run.snapshot or "")
         except InvalidInput as error:
-            return Outcome(Status.FAILED, "unreadable", error=str(error))
+            return Outcome(RunStatus.FAILED, "unreadable", error=str(error))
         timeout = timeout_of(job)
         self._set_timer(work, timeout, lambda: self.stop(work, _timed_out(timeout)))
         runner = self._parts.runners[job.action.kind]
         try:
             output = await in_stages(runner, job, work.context, self._parts.store.clock)
-            return Outcome(Status.OK, work.context._reason, output)
+            return Outcome(RunStatus.OK, work.context.reason, output)
         except OverBudget as stopped:
-            return Outcome(Status.CANCELLED, "budget", error=str(stopped))
+            return Outcome(RunStatus.CANCELLED, "budget", error=str(stopped))
         except RunSkipped as skipped:
-            return Outcome(Status.SKIPPED, skipped.reason, error=skipped.remark)
+            return Outcome(RunStatus.SKIPPED, skipped.reason, error=skipped.remark)
         except RunFailed as fault:
-            return Outcome(Status.FAILED, fault.reason, None, str(fault), fault.passing, fault.retry_after)
+            return Outcome(RunStatus.FAILED, fault.reason, None, str(fault), fault.passing, fault.retry_after)
         except asyncio.CancelledError:
             raise
         except BaseException as error:  # A job that calls sys.exit() fails; it does not end the engine.
             work.context.log("".join(traceback.format_exception(error)), kind="stderr")
-            return Outcome(Status.FAILED, "error", error="".join(traceback.format_exception_only(error)).strip())
+            return Outcome(RunStatus.FAILED, "error", error="".join(traceback.format_exception_only(error)).strip())
 
     def _ended(self, work: Work, task: "asyncio.Task[Outcome]") -> None:
         self.abandoned.discard(task)
@@ -146,10 +146,12 @@ class Executor:
             own = task.result()
         else:
             # From outside, it is the event loop that is closing. Otherwise something that it awaited was cancelled.
-            own = SHUT_DOWN if task.cancelling() else Outcome(Status.FAILED, "error", error="it raised CancelledError")
+            own = (
+                SHUT_DOWN if task.cancelling() else Outcome(RunStatus.FAILED, "error", error="it raised CancelledError")
+            )
         stopped = work.stopped_as
         # Work that was done in full while its engine was going down is done, and must not be repeated.
-        if stopped and not (stopped.status == Status.INTERRUPTED and work.context._ran_its_course):
+        if stopped and not (stopped.status == RunStatus.INTERRUPTED and work.context.ran_its_course):
             own = stopped._replace(output=own.output)
         self._conclude(work, own)
 
@@ -157,7 +159,7 @@ class Executor:
         assert work.task
         assert work.stopped_as
         self.abandoned.add(work.task)
-        work.context._abandoned = True
+        work.context.abandoned = True
         self._conclude(work, work.stopped_as)
 
     def _conclude(self, work: Work, outcome: Outcome) -> None:
@@ -167,12 +169,12 @@ class Executor:
             work.timer.cancel()
         context = work.context
         output, error = outcome.output, outcome.error
-        if context._abandoned:
+        if context.abandoned:
             error = "; ".join(filter(None, [error, "it did not stop when told to, and was abandoned"]))
         # What a command printed is within bounds already.
-        output = str(context._printed) if context._printed else output and storable(str(output))
-        context._transcript.close()
-        work.outcome = outcome._replace(output=output, error=error and storable(error), abandoned=context._abandoned)
+        output = str(context.printed) if context.printed else output and storable(str(output))
+        context.transcript.close()
+        work.outcome = outcome._replace(output=output, error=error and storable(error), abandoned=context.abandoned)
         work.finished_at = self._parts.now()
         self._on_news()
 
@@ -191,5 +193,5 @@ class Executor:
 
 def _timed_out(timeout: timedelta) -> Outcome:
     return Outcome(
-        Status.TIMED_OUT, "timeout", error=f"it ran for longer than its timeout of {format_duration(timeout)}"
+        RunStatus.TIMED_OUT, "timeout", error=f"it ran for longer than its timeout of {format_duration(timeout)}"
     )

@@ -7,14 +7,14 @@ from contextlib import suppress
 from datetime import timedelta
 from typing import Protocol
 
-from wakeful.engine.events import emit, emit_endings, gist
 from wakeful.engine.executor import Executor, Work
+from wakeful.engine.log import emit, emit_endings, gist
 from wakeful.engine.parts import Parts
 from wakeful.errors import InvalidInput, StoreError
 from wakeful.ledger.fleet import end_unless_taken
 from wakeful.model.definition import decode
 from wakeful.model.job import TIMEOUT, timeout_of
-from wakeful.model.run import OPEN, LedgerRun, Outcome, Status
+from wakeful.model.run import OPEN, LedgerRun, Outcome, RunStatus
 from wakeful.schedules.durations import format_duration
 
 AGAIN_SECONDS = 1
@@ -47,7 +47,7 @@ class FleetExecutor(Executor):
 
     def stop(self, work: Work, outcome: Outcome) -> None:
         """Only a cancel is passed on. Whatever becomes of this engine, the run goes on."""
-        if outcome.status == Status.CANCELLED and outcome.reason != "restart" and not work.stopped_as:
+        if outcome.status == RunStatus.CANCELLED and outcome.reason != "restart" and not work.stopped_as:
             work.stopped_as = outcome
             self._cancels.add(task := self._loop.create_task(self._cancel(work, outcome)))
             task.add_done_callback(self._cancels.discard)
@@ -60,7 +60,7 @@ class FleetExecutor(Executor):
         run, timeout = work.run, TIMEOUT
         with suppress(InvalidInput):
             timeout = timeout_of(decode(run.snapshot or ""))
-        outcome = Outcome(Status.TIMED_OUT, "timeout", error=f"no worker took it within {format_duration(timeout)}")
+        outcome = Outcome(RunStatus.TIMED_OUT, "timeout", error=f"no worker took it within {format_duration(timeout)}")
         left = (run.started_at or self._parts.now()) + timeout - self._parts.now()
         watching = self._loop.create_task(self._see_through(run, timeout))
         try:
@@ -80,7 +80,7 @@ class FleetExecutor(Executor):
                 return await self._fleet.see_through(run.id, self._parts.queue, limit)
             except FleetUnavailable as error:
                 if not told:
-                    emit("fleet.unavailable", logging.ERROR, job=run.job, run=run.id, error=gist(error))
+                    emit("fleet.unavailable", logging.ERROR, job=run.job, run_id=run.id, error=gist(error))
                 told = True
                 await asyncio.sleep(AGAIN_SECONDS)
 
@@ -112,4 +112,4 @@ class FleetExecutor(Executor):
         del self.work[work.run.id]
         self._on_slot_freed()
         if not task.cancelled() and (error := task.exception()):
-            emit("engine.error", logging.ERROR, job=work.run.job, run=work.run.id, error=repr(error))
+            emit("engine.error", logging.ERROR, job=work.run.job, run_id=work.run.id, error=repr(error))

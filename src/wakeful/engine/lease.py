@@ -3,21 +3,21 @@ import logging
 from collections.abc import Callable
 from datetime import timedelta
 
-from wakeful.engine.events import emit, emit_endings
 from wakeful.engine.executor import Executor
+from wakeful.engine.log import emit, emit_endings
 from wakeful.engine.parts import Parts
 from wakeful.engine.service import Service
 from wakeful.ledger.reap import retire
 from wakeful.ledger.sessions import attach
 from wakeful.model.generation import Generation
 from wakeful.model.ids import new_id
-from wakeful.model.run import Outcome, Status
+from wakeful.model.run import Outcome, RunStatus
 from wakeful.store import Transaction
 
 RENEWALS_PER_LEASE = 3
 # An engine that wakes to find itself reaped may have answers from meanwhile. It takes them in before it stops the rest.
 COLLECT_SECONDS = 2
-REAPED = Outcome(Status.INTERRUPTED, "crash")
+REAPED = Outcome(RunStatus.INTERRUPTED, "crash")
 
 
 class Lease(Service):

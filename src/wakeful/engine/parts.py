@@ -8,8 +8,8 @@ from functools import partial
 from typing import TYPE_CHECKING, Concatenate, ParamSpec, TypeVar
 
 from wakeful.errors import StoreError
+from wakeful.model.channel import Channel
 from wakeful.model.context import Runner
-from wakeful.model.message import Channel
 from wakeful.model.record import Scope
 from wakeful.model.settings import Settings
 from wakeful.store import Store, Transaction

@@ -4,10 +4,10 @@ from collections.abc import Callable
 from datetime import timedelta
 
 from wakeful.channels import ping
-from wakeful.engine.events import emit
+from wakeful.engine.log import emit
 from wakeful.engine.parts import Parts
 from wakeful.engine.service import AT_ONCE, Service
-from wakeful.model.message import SendFailed
+from wakeful.model.channel import SendFailed
 
 LOOK_AGAIN = timedelta(seconds=1)
 

@@ -3,7 +3,7 @@ import logging
 from collections.abc import Callable
 from datetime import timedelta
 
-from wakeful.engine.events import emit, emit_endings
+from wakeful.engine.log import emit, emit_endings
 from wakeful.engine.parts import Parts
 from wakeful.engine.service import Service
 from wakeful.ledger.reap import reap

@@ -4,8 +4,8 @@ from collections.abc import Callable
 from datetime import timedelta
 from functools import partial
 
-from wakeful.engine.events import emit, emit_endings, gist
 from wakeful.engine.executor import Executor, Work
+from wakeful.engine.log import emit, emit_endings, gist
 from wakeful.engine.parts import Parts
 from wakeful.engine.service import SET_ASIDE_SECONDS, Service
 from wakeful.ledger.batches import batches
@@ -47,7 +47,7 @@ class Recorder(Service):
         for work, report in zip(batch, reports, strict=True):
             if error := faults.get(work.run.id):
                 work.has_news, work.set_aside_until = True, asyncio.get_running_loop().time() + SET_ASIDE_SECONDS
-                emit("engine.error", logging.ERROR, job=work.run.job, run=work.run.id, error=gist(error))
+                emit("engine.error", logging.ERROR, job=work.run.job, run_id=work.run.id, error=gist(error))
             else:
                 self._executor.mark_stored(report)
         emit_endings(endings)

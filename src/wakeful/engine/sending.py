@@ -7,8 +7,8 @@ from functools import partial
 
 from wakeful import channels
 from wakeful.engine.parts import OpenTarget
+from wakeful.model.channel import Channel, Message
 from wakeful.model.ids import new_id
-from wakeful.model.message import Channel, Message
 from wakeful.model.settings import Settings
 from wakeful.system.threads import in_thread
 

@@ -7,7 +7,7 @@ from abc import ABC, abstractmethod
 from datetime import timedelta
 from typing import ClassVar
 
-from wakeful.engine.events import emit
+from wakeful.engine.log import emit
 from wakeful.engine.parts import Parts
 from wakeful.errors import StoreError, WakefulError
 from wakeful.store import Topic

@@ -1,7 +1,7 @@
 from wakeful.engine.executor import Executor
 from wakeful.engine.parts import Parts
 from wakeful.engine.service import Service
-from wakeful.model.run import Outcome, Status
+from wakeful.model.run import Outcome, RunStatus
 from wakeful.store import Topic
 
 
@@ -23,4 +23,4 @@ class Stopper(Service):
     def apply(self) -> None:
         for run_id, reason in self.requests.items():
             if work := self._executor.work.get(run_id):
-                self._executor.stop(work, Outcome(Status.CANCELLED, reason))
+                self._executor.stop(work, Outcome(RunStatus.CANCELLED, reason))

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from functools import partial
 
-from wakeful.engine.events import emit, emit_ended, gist
 from wakeful.engine.executor import Executor
+from wakeful.engine.log import emit, emit_ended, gist
 from wakeful.engine.parts import Parts
 from wakeful.engine.service import AT_ONCE, SET_ASIDE_SECONDS, Service
 from wakeful.ledger.batches import BATCH

@@ -2,12 +2,12 @@ from dataclasses import replace
 
 from wakeful.engine.parts import Parts
 from wakeful.hosting.host import Host
-from wakeful.ledger.jobs import stop_runs
 from wakeful.ledger.messages import deferred_messages, leave
+from wakeful.ledger.rows import stop_runs
 from wakeful.ledger.turns import prompt_of
 from wakeful.model.definition import with_changes
 from wakeful.model.job import Job
-from wakeful.model.run import CHAT, LedgerRun, Run, Status
+from wakeful.model.run import CHAT, LedgerRun, Run, RunStatus
 from wakeful.model.target import NOWHERE
 from wakeful.runners.prompt import PromptRunner
 
@@ -31,7 +31,7 @@ class Conversation(Host):
         """Names the model, and fetches a local one."""
         runner = self.parts.runners["prompt"]
         assert isinstance(runner, PromptRunner)
-        return self.background.call(runner.preflight(self.origin, self.parts.settings, fetch=True))
+        return self.threaded.call(runner.preflight(self.origin, self.parts.settings, fetch=True))
 
     def say(self, text: str) -> Run:
         job = replace(with_changes(self.origin, {"text": text}), deliver=[NOWHERE])
@@ -41,8 +41,10 @@ class Conversation(Host):
     def interrupt(self) -> bool:
         """Stops the turn under way, and drops what the person has typed ahead. False if there was neither."""
         with self.parts.store.write() as tx:
-            typed = [run for run in tx.runs.in_session(self.session, Status.QUEUED, lock=True) if run.trigger == CHAT]
-            runs = [*tx.runs.in_session(self.session, Status.RUNNING), *typed]
+            typed = [
+                run for run in tx.runs.in_session(self.session, RunStatus.QUEUED, lock=True) if run.trigger == CHAT
+            ]
+            runs = [*tx.runs.in_session(self.session, RunStatus.RUNNING), *typed]
             stop_runs(tx, runs, "user")
         return bool(runs)
 

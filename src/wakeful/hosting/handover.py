@@ -11,7 +11,8 @@ from wakeful.engine import Engine
 from wakeful.engine.parts import Parts
 from wakeful.errors import WakefulError
 from wakeful.model.actions import Prompt
-from wakeful.model.context import RunContext, RunFailed, Runner
+from wakeful.model.context import LiveRun, RunFailed, Runner
+from wakeful.model.current import RunContext
 from wakeful.model.job import Job
 
 # A store that is out of order keeps the result in the engine, which goes on trying.
@@ -21,7 +22,7 @@ STORING_SECONDS = 30
 class InboxMessage:
     """One turn for your agent. The session takes no other until it is `done` or has failed, or has timed out."""
 
-    def __init__(self, job: Job, context: RunContext) -> None:
+    def __init__(self, job: Job, context: LiveRun) -> None:
         assert isinstance(job.action, Prompt)
         # The user message to give the model, and the bare prompt that is in it.
         self.text: str = message_for(job, context)
@@ -29,7 +30,8 @@ class InboxMessage:
         # What a system prompt might say: the job, the time, how late it is, and how to stay silent.
         self.instructions: str = situation(job, context)
         self.cwd: str | None = job.cwd
-        self.run: RunContext = context
+        self.context: RunContext = RunContext(context)
+        self._live = context
         self._answer: Future[str | None] = Future()
         self._stored = threading.Event()
 
@@ -42,8 +44,8 @@ class InboxMessage:
 
     def _hand_over(self, how: str) -> None:
         """For an agent that gives no answer, and no sign that it has had the message."""
-        self.run.log(f"Handed over {how}. No answer comes back that way.")
-        self.run._reason = "handed_over"
+        self._live.log(f"Handed over {how}. No answer comes back that way.")
+        self._live.reason = "handed_over"
         self._end(None)
 
     @property
@@ -73,7 +75,7 @@ class Handover(Runner):
         # The last one that was taken.
         self.current: InboxMessage | None = None
 
-    async def run(self, job: Job, context: RunContext) -> str | None:
+    async def run(self, job: Job, context: LiveRun) -> str | None:
         if context.session != self._session:
             return await self._others.run(job, context)
         if job.max_tokens or job.max_cost:

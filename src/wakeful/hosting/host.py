@@ -2,14 +2,15 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from wakeful.engine.background import Background
 from wakeful.engine.parts import Parts
+from wakeful.engine.threaded import ThreadedEngine
 from wakeful.errors import WakefulError
 from wakeful.ledger import sessions
 from wakeful.ledger.follow import WORTH_WAITING, delivered
+from wakeful.ledger.lookup import as_public
 from wakeful.ledger.runs import reap_dead
 from wakeful.ledger.turns import prompt_of
-from wakeful.model.context import RunContext
+from wakeful.model.context import LiveRun
 from wakeful.model.definition import decode
 from wakeful.model.job import Job
 from wakeful.model.run import Run
@@ -18,8 +19,8 @@ from wakeful.tools.caller import Caller
 from wakeful.tools.cron import call_tool
 
 
-@dataclass(frozen=True)
-class Missed:
+@dataclass(frozen=True, kw_only=True)
+class MissedMessage:
     """Something that happened in a session, or is overdue there, since its last host left."""
 
     run: Run
@@ -31,8 +32,8 @@ class Host:
 
     def __init__(self, parts: Parts, origin: Job) -> None:
         self.parts, self.origin = parts, origin
-        self.missed: list[Missed] = []
-        self.background = Background(parts)
+        self.missed: list[MissedMessage] = []
+        self.threaded = ThreadedEngine(parts)
 
     def attach(self) -> None:
         parts, key = self.parts, self.parts.session or ""
@@ -42,11 +43,11 @@ class Host:
             for run in sessions.missed(tx, key, parts.machine):
                 job = tx.jobs.get(run.job_id)
                 prompt = prompt_of(run.snapshot or (job._definition if job else ""))
-                self.missed.append(Missed(run, prompt.text if prompt else ""))
+                self.missed.append(MissedMessage(run=as_public(tx, [run])[0], prompt=prompt.text if prompt else ""))
             sessions.check_free(tx, key, parts.queue, outside=parts.outside)
-        self.background.__enter__()
-        if fault := self.background.fault:
-            self.background.__exit__(KeyboardInterrupt)
+        self.threaded.__enter__()
+        if fault := self.threaded.fault:
+            self.threaded.__exit__(KeyboardInterrupt)
             raise WakefulError(fault)
 
     def leave(self) -> None:
@@ -54,9 +55,9 @@ class Host:
         try:
             delivered(self.parts.store, self.parts.queue, WORTH_WAITING)
         finally:
-            self.background.__exit__(KeyboardInterrupt)
+            self.threaded.__exit__(KeyboardInterrupt)
 
-    def call(self, name: str, arguments: Mapping[str, Any] | str | None, turn: RunContext | None = None) -> ToolResult:
+    def call(self, name: str, arguments: Mapping[str, Any] | str | None, turn: LiveRun | None = None) -> ToolResult:
         parts = self.parts
-        origin = decode(turn._run.snapshot or "") if turn else self.origin
+        origin = decode(turn.row.snapshot or "") if turn else self.origin
         return call_tool(parts.store, parts.machine, Caller(parts.settings, origin, parts.queue, turn), name, arguments)

@@ -8,7 +8,7 @@ from typing import Any, Self
 from wakeful.engine.parts import Parts
 from wakeful.errors import WakefulError
 from wakeful.hosting.handover import Handover, InboxMessage
-from wakeful.hosting.host import Host, Missed
+from wakeful.hosting.host import Host, MissedMessage
 from wakeful.ledger.turns import mark_told, news_for, release_prompts
 from wakeful.model.job import Job
 from wakeful.model.tool import ToolResult
@@ -30,7 +30,7 @@ class Inbox:
         if self._held:
             raise WakefulError("an inbox can be opened just once: ask the scheduler for another")
         self._host.attach()
-        self._held, engine = ExitStack(), self._host.background.engine
+        self._held, engine = ExitStack(), self._host.threaded.engine
         engine.on_run_stored = lambda: self._handover.notice(in_turn=engine.in_turn)
         self._held.callback(self._host.leave)
         self._held.enter_context(self._host.parts.store.watching(lambda topics: engine.tell(engine.on_run_stored)))
@@ -56,7 +56,7 @@ class Inbox:
         await asyncio.to_thread(self.__exit__, kind, error, trace)
 
     @property
-    def missed(self) -> list[Missed]:
+    def missed(self) -> list[MissedMessage]:
         """What ended in the session, or came due there, since its last host left."""
         return self._host.missed
 
@@ -67,7 +67,7 @@ class Inbox:
     def call(self, name: str, arguments: Mapping[str, Any] | str | None = None) -> ToolResult:
         """Carries out a model's call, and gives the JSON text for it. A bad call gives an error in that text."""
         self._require_open()
-        return self._host.call(name, arguments, message.run if (message := self._turn) else None)
+        return self._host.call(name, arguments, message._live if (message := self._turn) else None)
 
     def news(self) -> list[str]:
         """Call it as your user speaks. It gives what waited for the next turn, such as what jobs told that user."""
@@ -75,7 +75,7 @@ class Inbox:
         with self._host.parts.store.write() as tx:
             release_prompts(tx, self.session)
             mark_told(tx, self.session, news := news_for(tx, self.session))
-        told = turn.run._brief.news if (turn := self._turn) else {}
+        told = turn._live.brief.news if (turn := self._turn) else {}
         return [text for run_id, text in news.items() if run_id not in told]
 
     def drain(self) -> Iterator[InboxMessage]:
@@ -111,7 +111,7 @@ class Inbox:
 
     def _waiting(self, seconds: float | None) -> Future[bool]:
         self._require_open()
-        engine = self._host.background.engine
+        engine = self._host.threaded.engine
         return asyncio.run_coroutine_threadsafe(self._handover.wait(engine, self._host.parts, seconds), engine.loop)
 
     def _require_open(self) -> None:

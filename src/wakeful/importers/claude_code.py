@@ -54,7 +54,7 @@ def convert(entry: Any, found: Found, source: Source) -> None:
     found.options |= {} if in_a_list else {"agent": "claude"}
     if project := _project(task, source.path):
         found.options["cwd"] = project
-    found.remarks.append("It ran in whichever conversation was open. Here each run has a new one, unless you edit it.")
+    found.notes.append("It ran in whichever conversation was open. Here each run has a new one, unless you edit it.")
 
     if not task.recurring:
         if not made or not (when := cron.next_after(made)):
@@ -62,16 +62,16 @@ def convert(entry: Any, found: Found, source: Source) -> None:
         found.schedule = At(when, tz=source.tz)
     elif made and source.now - made > (LIFE_IN_A_LIST if in_a_list else LIFE):
         found.enabled = False
-        found.remarks.append("It is past its expiry at the source, so it stays paused until you resume it.")
+        found.notes.append("It is past its expiry at the source, so it stays paused until you resume it.")
     else:
-        found.remarks.append("It would have expired at the source. Here it goes on, unless you give it --until.")
+        found.notes.append("It would have expired at the source. Here it goes on, unless you give it --until.")
 
     if in_a_list:
         found.options["delay"] = (
             timedelta(minutes=task.jitter_offset) if task.recurring and task.jitter_offset else None
         )
     elif task.recurring or task.cron.split()[0] in ("0", "30"):
-        found.remarks.append("Claude Code moves it by a jitter that it does not publish. Here it is on time.")
+        found.notes.append("Claude Code moves it by a jitter that it does not publish. Here it is on time.")
 
 
 def _project(task: Task, path: Path) -> str | None:

@@ -70,7 +70,7 @@ def convert(line: Line, found: Found, source: Source) -> None:
         raise InvalidInput(f"line {line.number} is for @reboot, which is no time: leave {quoted(command)} to cron")
     if "~" in expr:
         expr = with_draws(expr, command)
-        found.remarks.append(f"Its random time is drawn once and then kept: {expr}.")
+        found.notes.append(f"Its random time is drawn once and then kept: {expr}.")
     try:
         carry_cron(found, debian, expr, settings.get("CRON_TZ") or source.tz, source.now)
     except InvalidInput as error:
@@ -84,7 +84,7 @@ def convert(line: Line, found: Found, source: Source) -> None:
         found.options["deliver"] = [Chat(f"mail:{address}") for address in addresses] or NOWHERE
     if minutes := settings.get("RANDOM_DELAY"):
         found.options["stagger"] = f"{minutes}m"
-        found.remarks.append("RANDOM_DELAY has become a stagger, which is the same for each run.")
+        found.notes.append("RANDOM_DELAY has become a stagger, which is the same for each run.")
 
 
 def _without_user(command: str, path: Path) -> str:

@@ -46,7 +46,7 @@ def carry_cron(found: Found, dialect: Dialect, expr: str, tz: str, now: datetime
         raise InvalidInput("its cron expression is over 1 KiB")
     ours = _rewritten(dialect, expr.strip())
     found.schedule = cron = Cron(ours.expr, tz=tz)
-    found.remarks += [ours.remark] if ours.remark else []
+    found.notes += [ours.remark] if ours.remark else []
     if ours.years != "*":
         years = [year for year in _years(ours.years) if year >= now.astimezone(find_zone(tz)).year]
         if not years:
@@ -65,7 +65,7 @@ def compare_next_run(found: Found, cron: Cron, theirs: datetime | None) -> None:
     """The next run that the source has stored shows a wrong zone, a back-off, or its slip at a change of the clocks."""
     if theirs and cron.next_after(theirs - timedelta(seconds=1)) != theirs.replace(microsecond=0):
         when = moment_in_words(theirs, find_zone(cron.tz))
-        found.remarks.append(
+        found.notes.append(
             f"The source has its next run at {when} ({cron.tz}), which is not one of this schedule's times, and the "
             "schedule is followed. If the source's machine is in another zone, import again with TZ set to that."
         )

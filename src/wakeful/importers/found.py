@@ -27,4 +27,4 @@ class Found:
     # Options that are set only when the job is first made.
     presets: dict[str, Any] = field(default_factory=dict)
     # What could not be carried over, each in a sentence.
-    remarks: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)

@@ -122,7 +122,7 @@ def convert(entry: Any, found: Found, source: Source) -> None:
     _carry_schedule(job, entry["tz"], found, source)
     _carry_action(job, found, source.path.parent.parent / "scripts")
     found.options["deliver"] = _targets(job)
-    found.remarks += [remark for key, remark in _LOST.items() if entry.get(key) or entry.get(key.removesuffix("s"))]
+    found.notes += [remark for key, remark in _LOST.items() if entry.get(key) or entry.get(key.removesuffix("s"))]
 
 
 def _carry_schedule(job: Entry, tz: str, found: Found, source: Source) -> None:
@@ -136,7 +136,7 @@ def _carry_schedule(job: Entry, tz: str, found: Found, source: Source) -> None:
         return
     if schedule.kind == "interval" and schedule.minutes:
         found.schedule = Every(timedelta(minutes=schedule.minutes), anchor=due, tz=tz)
-        found.remarks.append(
+        found.notes.append(
             "Hermes counts an interval from the last run's end, so it drifts. Here it keeps in step with "
             + ("the next run that it had there." if due else "this import, since it had no next run.")
         )
@@ -154,7 +154,7 @@ def _carry_action(job: Entry, found: Found, scripts: Path) -> None:
     if job.script:
         path = scripts / job.script
         script = shlex.join(["bash" if path.suffix in (".sh", ".bash") else "python3", str(path)])
-        found.remarks += [] if path.is_file() else [f"Its script {path} is not there, so its runs would fail."]
+        found.notes += [] if path.is_file() else [f"Its script {path} is not there, so its runs would fail."]
         if job.no_agent:
             found.action = Command(script)
             found.options["cwd"] = job.workdir or str(scripts)

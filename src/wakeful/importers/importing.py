@@ -11,9 +11,9 @@ from wakeful.importers.formats import Recognised, recognise
 from wakeful.importers.found import Found
 from wakeful.importers.names import Names
 from wakeful.importers.pairing import Origin, as_name, names_for, pair
-from wakeful.importers.report import Outcome, Report
+from wakeful.importers.report import ImportedJob, ImportReport
 from wakeful.ledger.matching import Matcher, Wanted, plan
-from wakeful.model.actions import Prompt
+from wakeful.model.actions import TEXT_FIELD, Prompt, text_of
 from wakeful.model.definition import with_changes
 from wakeful.model.fields import explain
 from wakeful.model.job import Job
@@ -22,14 +22,14 @@ from wakeful.schedules.moments import moment_in_words
 from wakeful.schedules.zones import find_zone
 
 
-def import_jobs(matcher: Matcher, path: str, names: Names, *, activate: bool) -> Report:
+def import_jobs(matcher: Matcher, path: str, names: Names, *, activate: bool) -> ImportReport:
     store = recognise(path, matcher.store.clock.now())
     where, track = str(store.source.path), matcher.onlooker.track
     found, outcomes = [], []
     for number, entry in enumerate(track(store.entries, "Reading"), 1):
         job, reason = _convert(store, entry, number)
         found.append(job)
-        outcomes.append(Outcome(job.name or "", job.enabled, job.remarks if reason is None else [], reason=reason))
+        outcomes.append(ImportedJob(job.name or "", job.enabled, job.notes if reason is None else [], reason=reason))
 
     stored = matcher.stored()
     pairs, gone = pair(found, stored.values(), store.format, where)
@@ -57,7 +57,7 @@ def import_jobs(matcher: Matcher, path: str, names: Names, *, activate: bool) ->
         except InvalidInput as error:
             outcome.reason = str(error)
         if outcome.change and (name := outcome.change.record.name) != outcome.name:
-            outcome.remarks += [] if before or not found[n].id else [f"Its name {quoted(outcome.name)} was taken."]
+            outcome.notes += [] if before or not found[n].id else [f"Its name {quoted(outcome.name)} was taken."]
             outcome.name = name
     matcher.carry_out([outcome.change for outcome in outcomes if outcome.change], now)
 
@@ -65,7 +65,9 @@ def import_jobs(matcher: Matcher, path: str, names: Names, *, activate: bool) ->
     if any(isinstance(job.action, Prompt) for job in jobs.values()):
         notes.append("A prompt has only the tools that its agent's profile and its own --allow give it.")
     importer = store.importer
-    return Report(store.format, importer.TITLE, where, importer.SWITCH_OFF, outcomes, notes, [r.name for r in gone])
+    return ImportReport(
+        store.format, importer.TITLE, where, importer.SWITCH_OFF, outcomes, notes, [r.name for r in gone]
+    )
 
 
 def _convert(store: Recognised, entry: Any, number: int) -> tuple[Found, str | None]:
@@ -99,5 +101,5 @@ def _job(found: Found, name: str, old: Job | None) -> Job:
         raise InvalidInput("its importer gave it no schedule or no action")
     if old is None or old.action.kind != found.action.kind:
         return with_changes(Job(name, found.schedule, found.action), found.presets | found.options)
-    text_field, text = next(iter(vars(found.action).items()))
+    text_field, text = TEXT_FIELD[found.action.kind], text_of(found.action)
     return with_changes(replace(old, name=name, schedule=found.schedule), {text_field: text} | found.options)

@@ -46,10 +46,10 @@ class Names:
             ours, doubts = readers[option](theirs)
             here = old and getattr(old, option, getattr(old.action, option, None))
             if doubts and here and here not in (ours, (NOWHERE,)):
-                found.remarks.append(f"It keeps the {option} that it has here, since the source's has no like.")
+                found.notes.append(f"It keeps the {option} that it has here, since the source's has no like.")
                 continue
             found.options |= {option: ours} if ours or doubts else {}
-            found.remarks += [
+            found.notes += [
                 doubt.replace("Its answers", "Its alerts") if option == "alert" else doubt for doubt in doubts
             ]
 

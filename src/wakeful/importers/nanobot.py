@@ -100,7 +100,7 @@ def convert(entry: Any, found: Found, source: Source) -> None:
         found.schedule = At(instant(schedule.at_ms), tz=source.tz)
     elif schedule.kind == "every" and schedule.every_ms:
         found.schedule = Every(timedelta(milliseconds=schedule.every_ms), anchor=due, tz=source.tz)
-        found.remarks.append(
+        found.notes.append(
             "nanobot counts an interval from the last run's end, so it drifts. Here it keeps in step with "
             + ("the next run that it had there." if due else "this import, since it had no next run.")
         )

@@ -6,6 +6,7 @@ from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, S
 from typing import NamedTuple
 
 from wakeful.importers.found import Found
+from wakeful.model.actions import text_of
 from wakeful.model.fields import LONGEST_NAME
 from wakeful.model.record import PRIVATE, JobRecord
 
@@ -53,7 +54,7 @@ _SIGNS: tuple[Callable[[_Traits], Hashable], ...] = (
 def _traits(id: str, here: bool, name: str, job: Found | JobRecord | None) -> _Traits:
     if job is None or job.action is None:
         return _Traits(id, here, name, "", "")
-    return _Traits(id, here, name, repr(job.schedule), str(next(iter(vars(job.action).values()))))
+    return _Traits(id, here, name, repr(job.schedule), text_of(job.action))
 
 
 def pair(

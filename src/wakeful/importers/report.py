@@ -7,31 +7,37 @@ from wakeful.ledger.matching import Change
 
 
 @dataclass(slots=True)
-class Outcome:
+class ImportedJob:
     """One job of the source. It has either a change, or a reason why it was not imported."""
 
     name: str
     enabled_at_source: bool
-    remarks: list[str]
+    notes: list[str]
     change: Change | None = None
     reason: str | None = None
 
     def to_json(self) -> dict[str, Any]:
-        own = {"reason": self.reason, "enabled_at_source": self.enabled_at_source, "remarks": self.remarks}
-        return (self.change.to_json() if self.change else {"name": self.name, "change": "skip"}) | own
+        own = {"reason": self.reason, "enabled_at_source": self.enabled_at_source, "notes": self.notes}
+        return (self.change.to_json() if self.change else {"name": self.name, "verb": "skip"}) | own
 
 
 @dataclass
-class Report:
+class ImportReport:
     format: str
     title: str
     path: str
     switch_off: str
-    jobs: list[Outcome]
+    jobs: list[ImportedJob]
     notes: list[str] = field(default_factory=list)
     # The names of jobs that an earlier import made, and that the source has no more. They are left as they are.
     gone: list[str] = field(default_factory=list)
 
     def to_json(self) -> dict[str, Any]:
-        about = {"format": self.format, "path": self.path, "notes": self.notes, "switch_off": self.switch_off}
+        about = {
+            "format": self.format,
+            "title": self.title,
+            "path": self.path,
+            "notes": self.notes,
+            "switch_off": self.switch_off,
+        }
         return about | {"jobs": [job.to_json() for job in self.jobs], "gone": self.gone}

@@ -17,9 +17,9 @@ def carry_command(found: Found, script: str, env: Mapping[str, str], stdin: str 
     settings = []
     for name, value in env.items():
         if not re.fullmatch("[A-Za-z_][A-Za-z0-9_]*", name):
-            found.remarks.append(f"The variable {quoted(name)} is left out, since a shell cannot set it.")
+            found.notes.append(f"The variable {quoted(name)} is left out, since a shell cannot set it.")
         elif value and (_SECRET_NAME.search(name) or _URL_WITH_PASSWORD.search(value)):
-            found.remarks.append(f"{name} looks like a secret, so it is not stored: set it for `wakeful serve`.")
+            found.notes.append(f"{name} looks like a secret, so it is not stored: set it for `wakeful serve`.")
         else:
             settings.append(f"{name}={shlex.quote(value)}")
     lines = [f"export {' '.join(settings)}"] if settings else []

@@ -15,7 +15,7 @@ from wakeful.agent.surroundings import Surroundings
 from wakeful.channels import check_target, open_target
 from wakeful.errors import WakefulError, quoted
 from wakeful.insight.deliveries import how_it_stands
-from wakeful.insight.status import NO_ENGINE, RECENT, no_engine_for, overview, serving, stale_configs
+from wakeful.insight.status import NO_ENGINE, RECENT, no_engine_for, serving, stale_configs, store_status
 from wakeful.ledger.batches import BATCH
 from wakeful.model.actions import Prompt
 from wakeful.model.context import require_folder
@@ -96,7 +96,7 @@ def _store(store: Store) -> Iterator[Check]:
 
 def _engines(store: Store, settings: Settings | None) -> Iterator[Check]:
     with store.read() as tx:
-        state = overview(tx, Machine())
+        state = store_status(tx, Machine())
         stale = stale_configs(serving(tx, Machine()), settings) if settings else []
         queues = tx.jobs.queues()
         overdue = sum(tx.jobs.count_due(queue, tx.now - TOO_LATE) for queue in queues) if state.alive else state.overdue

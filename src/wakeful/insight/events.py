@@ -1,12 +1,12 @@
 """Events, found by comparing the store with how it was at the last look. So they cost the engine no write."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from datetime import datetime, timedelta
 from typing import Any
 
 from wakeful.ledger.batches import batches
-from wakeful.ledger.lookup import with_deliveries
+from wakeful.ledger.lookup import as_public
 from wakeful.model.delivery import Delivery
 from wakeful.model.record import STAND_IN, JobRecord
 from wakeful.model.run import Run
@@ -23,17 +23,18 @@ SUBJECTS: tuple[Subject, ...] = ("job", "run", "delivery")
 
 @dataclass(frozen=True, slots=True)
 class Event:
-    """Something that happened `at` a time to a run, a job or a delivery, which is given as it was shortly after."""
+    """Something that happened to a run, a job or a delivery, which is given as it was shortly after."""
 
-    kind: str
-    at: datetime
+    type: str
+    timestamp: datetime
+    _: KW_ONLY
     run: Run | None = None
     job: JobRecord | None = None
     delivery: Delivery | None = None
 
     def to_json(self) -> dict[str, Any]:
         about: dict[str, Any] = {name: record.to_json() for name in SUBJECTS if (record := getattr(self, name))}
-        return {"kind": self.kind, "at": iso(self.at), **about}
+        return {"type": self.type, "timestamp": iso(self.timestamp), **about}
 
 
 class Feed:
@@ -66,7 +67,7 @@ class Feed:
                     events = tell[subject](tx, keys)
                 # A run notes for itself when it ended, since it may have done so after the first read.
                 known |= {key: found[key] for key in keys if subject != "run" and key in found}
-                yield sorted(events, key=lambda event: event.at)
+                yield sorted(events, key=lambda event: event.timestamp)
             self._settled[subject] = {key: at for key, at in known.items() if at > since}
         self._looked_at, self._since = now, since
 
@@ -76,12 +77,11 @@ class Feed:
 
     def _of_runs(self, tx: Transaction, keys: list[int]) -> list[Event]:
         runs, ended, events = tx.views.runs_by_key(keys), self._settled["run"], []
-        with_deliveries(tx, runs)
-        for run in runs:
+        for run, public in zip(runs, as_public(tx, runs), strict=True):
             if run.started_at and run.seq not in self._running and run.seq not in ended:
-                events.append(Event("run.started", run.started_at, run=run))
+                events.append(Event("run.started", run.started_at, run=public))
             if run.finished_at:
-                events.append(Event(f"run.{run.status}", run.finished_at, run=run))
+                events.append(Event(f"run.{run.status}", run.finished_at, run=public))
         ended |= {run.seq: run.finished_at for run in runs if run.finished_at}
         self._running.difference_update(keys)
         self._running.update(run.seq for run in runs if run.seq and not run.finished_at)

@@ -6,8 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from datetime import date, datetime, timedelta
 from itertools import count
-from typing import Any
-from zoneinfo import ZoneInfo
+from typing import Any, NamedTuple
 
 from wakeful.errors import InvalidInput
 from wakeful.ledger.batches import BATCH
@@ -16,7 +15,7 @@ from wakeful.model.actions import Prompt
 from wakeful.model.budget import limits_in
 from wakeful.model.record import JobRecord, timeline_of
 from wakeful.model.settings import Settings
-from wakeful.model.spending import Spending
+from wakeful.model.spending import UsageTotal, amount_of
 from wakeful.rules.budget import Cap, job_account, shared_zone
 from wakeful.rules.missed import plan_due
 from wakeful.schedules import After
@@ -65,25 +64,30 @@ class RunsOut:
     at: datetime
 
 
+class BusiestMinute(NamedTuple):
+    at: datetime
+    runs: int
+
+
 @dataclass(kw_only=True)
 class Forecast:
     start: datetime
     # Earlier than was asked for, where there were too many runs to play through.
     end: datetime
-    zone: ZoneInfo
+    tz: str
     jobs: list[JobForecast]
-    busiest_minute: tuple[datetime, int] | None
+    busiest_minute: BusiestMinute | None
     budgets: list[RunsOut]
 
     def to_json(self) -> dict[str, Any]:
-        busiest = self.busiest_minute and {"at": iso(self.busiest_minute[0]), "runs": self.busiest_minute[1]}
+        busiest = self.busiest_minute and {"at": iso(self.busiest_minute.at), "runs": self.busiest_minute.runs}
         return {
             "start": iso(self.start),
             "end": iso(self.end),
-            "tz": self.zone.key,
+            "tz": self.tz,
             "jobs": [job.to_json() for job in self.jobs],
             "busiest_minute": busiest,
-            "budgets": [{"budget": out.budget, "job": out.job, "runs_out_at": iso(out.at)} for out in self.budgets],
+            "budgets": [{"budget": out.budget, "job": out.job, "at": iso(out.at)} for out in self.budgets],
         }
 
 
@@ -145,9 +149,9 @@ class _Play:
         return Forecast(
             start=self._tx.now,
             end=end,
-            zone=self._zone,
+            tz=self._zone.key,
             jobs=sorted((player.result for player in players), key=lambda result: result.job),
-            busiest_minute=next(iter(self._minutes.most_common(1)), None),
+            busiest_minute=next((BusiestMinute(*most) for most in self._minutes.most_common(1)), None),
             budgets=list(self._runs_out.values()),
         )
 
@@ -158,7 +162,7 @@ class _Play:
             yield from (record for record in page if record.enabled and not record.error)
 
     def _player(self, record: JobRecord) -> _Player:
-        job, spent = record.definition, self._history.get(job_account(record.id), Spending())
+        job, spent = record.definition, self._history.get(job_account(record.id), UsageTotal())
         is_prompt = isinstance(job.action, Prompt)
         runs = (
             spent.runs
@@ -221,7 +225,9 @@ class _Play:
         end, spent = self._spent.get(cap, (moment, 0.0))
         if moment >= end:
             start, end = cap.period(moment)
-            spent = self._tx.books.since(cap.account, start).amount(cap.limit.measure) if start <= self._tx.now else 0
+            spent = (
+                amount_of(self._tx.books.since(cap.account, start), cap.limit.measure) if start <= self._tx.now else 0
+            )
         self._spent[cap] = end, spent + more
         if reached := cap.is_reached(spent + more):
             self._runs_out.setdefault(cap, RunsOut(str(cap), player.record.name, moment))

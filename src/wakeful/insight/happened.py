@@ -3,7 +3,7 @@
 from wakeful.insight.finding import Finding
 from wakeful.model.job import calendar_of, timeout_of
 from wakeful.model.record import JobRecord, command_on, timeline_of
-from wakeful.model.run import Run, Status
+from wakeful.model.run import Run, RunStatus
 from wakeful.schedules.durations import format_duration, roughly
 
 _CANCELLED = {
@@ -12,7 +12,7 @@ _CANCELLED = {
     "replaced": "to make way for a newer run, as --overlap replace asks",
     "restart": "because its scheduler was restarted in place",
     "host_gone": "because the process that was to run it had gone",
-    "parent_ended": "because the turn that began it had ended",
+    "turn_ended": "because the turn that began it had ended",
 }
 # Reason to its words, and the verb and options of the command that mends it.
 _SKIPPED = {
@@ -23,22 +23,22 @@ _SKIPPED = {
     "gate": ("its gate found nothing to do, so nothing was spent", "logs", ""),
     "calendar": ("its calendar was closed", None, ""),
     "idle": ("its checklist was empty and no message waited, so no model was called", None, ""),
-    "agent": ("its agent had ended the job", None, ""),
-    "seen": ("the agent had seen that for itself", None, ""),
-    "answered": ("the attempt before handed in its answer after all", None, ""),
+    "agent_done": ("its agent had ended the job", None, ""),
+    "already_seen": ("the agent had seen that for itself", None, ""),
+    "answered_late": ("the attempt before handed in its answer after all", None, ""),
 }
 
 
 def what_happened(record: JobRecord, run: Run) -> Finding:
     """The text goes on from a subject such as "The occurrence of Mon 28 Dec 09:00"."""
     job, logs, was = record.definition, f"wakeful logs {run.id}", "was" if run.count == 1 else "were"
-    code = run.reason if run.status == Status.SKIPPED and run.reason else str(run.status)
+    code = run.reason if run.status == RunStatus.SKIPPED and run.reason else str(run.status)
     attempt = f" at attempt {run.attempt}" if run.attempt > 1 else ""
     match run.status:
-        case Status.OK if run.reason == "handed_over":
+        case RunStatus.OK if run.reason == "handed_over":
             text = "was handed over to the program that had its session open. Whether that answered is not known."
             return Finding(run.reason, text, logs)
-        case Status.OK:
+        case RunStatus.OK:
             assert run.started_at
             assert run.finished_at
             late = run.started_at - run.scheduled_for
@@ -46,24 +46,24 @@ def what_happened(record: JobRecord, run: Run) -> Finding:
             took = f" after {roughly(length)}" if length.total_seconds() >= 1 else ""
             start = f"{roughly(late)} late" if late.total_seconds() >= 2 else "on time"
             return Finding(code, f"ran {start}{attempt}, and ended ok{took}.", logs)
-        case Status.FAILED:
+        case RunStatus.FAILED:
             return Finding(code, f"failed{attempt}: {run.error}", logs)
-        case Status.TIMED_OUT:
+        case RunStatus.TIMED_OUT:
             longer = command_on(record, "edit", f"--timeout {format_duration(timeout_of(job) * 2)}")
             return Finding(code, f"timed out{attempt}: {run.error}.", longer)
-        case Status.INTERRUPTED:
+        case RunStatus.INTERRUPTED:
             text = f"was interrupted{attempt}: {run.error}. It may have done part of its work."
             retry = command_on(record, "edit", "--on-interrupt retry")
             return Finding(code, text, retry if job.on_interrupt == "record" else logs)
-        case Status.CANCELLED | Status.SKIPPED if run.reason == "budget":
+        case RunStatus.CANCELLED | RunStatus.SKIPPED if run.reason == "budget":
             return Finding(
                 "budget",
                 f"{was} {'stopped' if run.started_at else 'skipped'} because {run.error}.",
                 command_on(record, "usage"),
             )
-        case Status.CANCELLED:
+        case RunStatus.CANCELLED:
             return Finding(code, f"was cancelled {_CANCELLED.get(run.reason or '', f'({run.reason})')}.")
-        case Status.MISSED:
+        case RunStatus.MISSED:
             policy = {
                 "once": f"runs only the latest, if it is under {format_duration(job.missed_window)} old",
                 "skip": "runs none",
@@ -75,7 +75,7 @@ def what_happened(record: JobRecord, run: Run) -> Finding:
                 f"Of missed occurrences, this job {policy} (--missed {job.missed})."
             )
             return Finding(code, text, command_on(record, "run"))
-        case Status.SKIPPED:
+        case RunStatus.SKIPPED:
             because, verb, options = _SKIPPED.get(code, (f"of the rule {code}", None, ""))
             because += f" (it said: {run.error})" if code == "gate" and run.error else ""
             if code == "calendar" and (calendar := calendar_of(job)):

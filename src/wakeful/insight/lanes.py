@@ -7,7 +7,7 @@ from datetime import datetime, time, timedelta
 from zoneinfo import ZoneInfo
 
 from wakeful.model.record import JobRecord, timeline_of
-from wakeful.model.run import FAILURES, Status
+from wakeful.model.run import FAILURES, RunStatus
 from wakeful.schedules.timeline import INSTANT
 from wakeful.schedules.zones import from_wall_clock
 from wakeful.store import Transaction
@@ -21,7 +21,9 @@ SPANS = {
     "7d": (timedelta(hours=2), timedelta(days=1), 4, 7),
 }
 # A cell shows the first of these that it has.
-_BY_WEIGHT = list(dict.fromkeys([*FAILURES, Status.RUNNING, Status.MISSED, Status.QUEUED, Status.CANCELLED, *Status]))
+_BY_WEIGHT = list(
+    dict.fromkeys([*FAILURES, RunStatus.RUNNING, RunStatus.MISSED, RunStatus.QUEUED, RunStatus.CANCELLED, *RunStatus])
+)
 
 
 @dataclass(frozen=True)

@@ -11,8 +11,8 @@ from wakeful.ledger.notices import raise_command
 from wakeful.ledger.spending import caps_of, first_reached, payer_of
 from wakeful.ledger.tick import live_open_runs, plan
 from wakeful.model.job import timeout_of
-from wakeful.model.record import STAND_IN, JobState, command_on
-from wakeful.model.run import LedgerRun, Status
+from wakeful.model.record import STAND_IN, JobState, command_on, is_overdue
+from wakeful.model.run import LedgerRun, RunStatus
 from wakeful.rules.overlap import admit
 from wakeful.rules.slots import Shares
 from wakeful.schedules.durations import roughly
@@ -28,9 +28,9 @@ class LookAhead(Inquiry):
         record = self._record
         open_runs = self._tx.runs.open_of([record.id])[record.id]
         live = live_open_runs(self._tx, [record.id], self._machine).get(record.id, [])
-        running = [run for run in live if run.status == Status.RUNNING]
+        running = [run for run in live if run.status == RunStatus.RUNNING]
         queued = sorted(
-            (run for run in live if run.status == Status.QUEUED), key=lambda run: run.not_before or self._now
+            (run for run in live if run.status == RunStatus.QUEUED), key=lambda run: run.not_before or self._now
         )
         pending = self._tx.deliveries.newest(record.id, 1, "pending")
         if record.enabled or queued or pending or len(live) < len(open_runs):
@@ -115,7 +115,7 @@ class LookAhead(Inquiry):
         if running and run.exclusive:
             text = f"Run {run.id} waits for the one that is running, since they may not overlap."
             return Finding("overlap", text, command_on(self._record, "edit", "--overlap allow"))
-        for other in self._tx.runs.in_session(run.session, Status.RUNNING) if run.session else ():
+        for other in self._tx.runs.in_session(run.session, RunStatus.RUNNING) if run.session else ():
             return Finding("turn", f"Run {run.id} waits for its session to end a turn (run {other.id} of {other.job}).")
         for other in self._tx.runs.holding(run.lock) if run.lock else ():
             text = f"Run {run.id} waits for the lock {run.lock}, which run {other.id} of {other.job} holds."
@@ -124,7 +124,8 @@ class LookAhead(Inquiry):
         if (is_owner := shares.owner_is_full(run.owner)) or run.profile in shares.full_profiles():
             whose = f"its owner {quoted(run.owner)}" if is_owner else "its agent"
             return Finding(
-                "share", f"Run {run.id} waits, since {whose} has as many running as [concurrency] in the config allows."
+                "share",
+                f"Run {run.id} waits, since {whose} has as many running as [shared_concurrency] in the config allows.",
             )
         if hosts_of(self._tx, self._machine, run.session):
             return Finding("queued", f"Run {run.id} is ready, and starts when its session's host takes it.")
@@ -157,7 +158,7 @@ class LookAhead(Inquiry):
             settled = self._time(record._cursor)
             text = f"The clock has gone back. Nothing up to {settled} runs again, so the next run is {when}."
             return Finding("clock", text, command_on(record, "rewind"))
-        if record.is_overdue(self._now) and record.next_run_at < self._now:
+        if is_overdue(record, self._now) and record.next_run_at < self._now:
             due = plan(record, self._now)[1]
             unrun = sum(span.size for span in (due.missed, due.superseded) if span)
             fate = f"A scheduler that started now would run {len(due.to_run)} and record {unrun} as not run."
@@ -171,8 +172,10 @@ class LookAhead(Inquiry):
         record, job, since = self._record, self._job, self._when(self._record._state_since)
         if record.reason == STAND_IN:
             return Finding("session", "This is no job, but what was left for a session.", "wakeful sessions")
-        if record.reason == "agent":
-            return Finding("agent", f"Its agent ended the job {since}, with cron_done.", command_on(record, "runs"))
+        if record.reason == "agent_done":
+            return Finding(
+                "agent_done", f"Its agent ended the job {since}, with cron_done.", command_on(record, "runs")
+            )
         if record.state == JobState.REMOVED:
             return Finding("removed", f"The job was removed {since}.")
         if record.state == JobState.PAUSED:

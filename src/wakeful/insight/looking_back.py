@@ -6,11 +6,11 @@ from wakeful.insight.deliveries import how_it_stands
 from wakeful.insight.finding import Finding
 from wakeful.insight.happened import what_happened
 from wakeful.insight.inquiry import Inquiry
-from wakeful.ledger.lookup import with_deliveries
+from wakeful.ledger.lookup import as_public
 from wakeful.model.actions import FOR_PEOPLE
 from wakeful.model.job import describe
 from wakeful.model.record import command_on
-from wakeful.model.run import MANUAL, SCHEDULE, LedgerRun, Run, Status
+from wakeful.model.run import MANUAL, SCHEDULE, LedgerRun, Run, RunStatus
 from wakeful.schedules.timeline import INSTANT
 
 # People give a time to the minute, and an occurrence may fall anywhere in that minute.
@@ -30,7 +30,7 @@ class LookBack(Inquiry):
         if run and run.attempt == 1 and run.ordinal:
             # What went unrun just before is most likely what the user is missing.
             before = runs.last_occurrence(run.job_id, by=(run.first_scheduled_for or run.scheduled_for) - INSTANT)
-            findings += self._story(before) if before and before.status not in (Status.OK, run.status) else []
+            findings += self._story(before) if before and before.status not in (RunStatus.OK, run.status) else []
         for latest in runs.newest(self._record.id, 1):
             if latest.trigger != SCHEDULE:
                 findings = [*(findings if run else []), *self._story(latest)]
@@ -81,16 +81,16 @@ class LookBack(Inquiry):
             story.append(Finding("refused", f"It was refused {refused}.", mend if refused.isprintable() else None))
         if run.worktree:
             story.append(Finding("worktree", f"Its worktree is {run.worktree['path']}, on {run.worktree['branch']}."))
-        story += [how_it_stands(delivery, self._now) for delivery in with_deliveries(self._tx, [run])[0].deliveries]
+        story += [how_it_stands(delivery, self._now) for delivery in as_public(self._tx, [run])[0].deliveries]
         if (
-            run.status == Status.OK
+            run.status == RunStatus.OK
             and run.output
             and not (run.deliveries or run.session)
             and self._job.action.kind in FOR_PEOPLE
         ):
             where = command_on(self._record, "edit", "--deliver TARGET")
             story.append(Finding("no_target", "Its answer was stored, but had no target to be sent to.", where))
-        if run.attempt > 1 and run.status != Status.OK and isinstance(run, LedgerRun):
+        if run.attempt > 1 and run.status != RunStatus.OK and isinstance(run, LedgerRun):
             for earlier in (a for a in self._tx.runs.attempts(run) if a.attempt == run.attempt - 1):
                 finding = what_happened(self._record, earlier)
                 story.append(replace(finding, text=f"Before that it {finding.text}"))

@@ -28,7 +28,7 @@ class EngineStatus:
 
 
 @dataclass(frozen=True)
-class Overview:
+class StoreStatus:
     """The store at a glance."""
 
     engines: list[EngineStatus]
@@ -93,9 +93,9 @@ def stale_configs(engines: Iterable[Generation], settings: Settings) -> list[str
     ]
 
 
-def overview(tx: Transaction, machine: Machine) -> Overview:
+def store_status(tx: Transaction, machine: Machine) -> StoreStatus:
     counts, queues = tx.jobs.count_by_state(), tx.jobs.queues()
-    return Overview(
+    return StoreStatus(
         engines=[
             EngineStatus(g.label, g.process.pid, g.queue, g.started_at, g.renewed_at, g.holds_lease(tx.now))
             for g in serving(tx, machine)

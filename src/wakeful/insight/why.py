@@ -8,6 +8,8 @@ from wakeful.insight.finding import Finding
 from wakeful.insight.looking_ahead import LookAhead
 from wakeful.insight.looking_back import LookBack
 from wakeful.insight.status import serving, stale_configs
+from wakeful.ledger.lookup import as_public
+from wakeful.model.job import describe
 from wakeful.model.record import JobRecord, command_on
 from wakeful.model.run import Run
 from wakeful.model.settings import Settings
@@ -19,7 +21,11 @@ from wakeful.system.machine import Machine
 
 @dataclass(frozen=True)
 class Explanation:
-    job: JobRecord
+    # Its name.
+    job: str
+    job_id: str
+    # Its schedule in words, unless the job cannot be read.
+    description: str | None
     # The run that `happened` speaks of, if any.
     run: Run | None
     happened: list[Finding]
@@ -27,8 +33,9 @@ class Explanation:
 
     def to_json(self) -> dict[str, Any]:
         return {
-            "job": self.job.name,
-            "job_id": self.job.id,
+            "job": self.job,
+            "job_id": self.job_id,
+            "description": self.description,
             "run": self.run and self.run.to_json(),
             "happened": [asdict(finding) for finding in self.happened],
             "next": [asdict(finding) for finding in self.next],
@@ -40,9 +47,18 @@ def explain(
 ) -> Explanation:
     if record.error:
         text = f"The job cannot run, since {record.error}. Add it again with --replace, or remove it."
-        return Explanation(record, None, [], [Finding("unreadable", text, command_on(record, "rm"))])
+        return Explanation(
+            record.name, record.id, None, None, [], [Finding("unreadable", text, command_on(record, "rm"))]
+        )
     back, ahead = LookBack(tx, record, machine, settings), LookAhead(tx, record, machine, settings)
     zone = find_zone(record.schedule.tz)
     run, happened = back.last() if at is None else back.at(parse_moment(at, zone, tx.now, past=True))
     stale = stale_configs(serving(tx, machine, record._queue), settings)
-    return Explanation(record, run, happened, [*(Finding("config", f"Note that {s}") for s in stale), *ahead.next()])
+    return Explanation(
+        record.name,
+        record.id,
+        describe(record.definition),
+        run and as_public(tx, [run])[0],
+        happened,
+        [*(Finding("config", f"Note that {s}") for s in stale), *ahead.next()],
+    )

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from datetime import datetime
 
-from wakeful.model.record import JobRecord, coming_times
+from wakeful.model.record import JobRecord, coming_times, is_overdue
 from wakeful.model.run import Run
 from wakeful.schedules.moments import moment_and_distance
 from wakeful.schedules.zones import find_zone
@@ -12,7 +12,7 @@ from wakeful.schedules.zones import find_zone
 def state_of(record: JobRecord, now: datetime) -> str:
     if record.error:
         return "unreadable"
-    if record.is_overdue(now):
+    if is_overdue(record, now):
         return "overdue"
     return f"{record.state} ({record.reason})" if record.reason not in (None, "user") else str(record.state)
 

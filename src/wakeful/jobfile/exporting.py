@@ -28,7 +28,7 @@ class Export:
     jobs: list[dict[str, Any]] = field(default_factory=list)
     # The variables that stand in the file for URLs, with their values.
     secrets: dict[str, str] = field(default_factory=dict, repr=False)
-    warnings: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
 
     def to_json(self) -> dict[str, Any]:
         return {"jobs": self.jobs}
@@ -37,20 +37,20 @@ class Export:
         return "\n".join(map(_table, self.jobs)) or "jobs = []\n"
 
 
-def export(records: Sequence[JobRecord], now: datetime, onlooker: Onlooker) -> Export:
+def export(records: Sequence[JobRecord], now: datetime, onlooker: Onlooker | None) -> Export:
     result = Export()
     lasting = [r for r in records if r.state != JobState.ENDED and not r._queue.startswith(PRIVATE)]
     spent = {record.name for record in lasting if not record.error and _has_no_time_left(record.definition, now)}
     names = {record.name for record in lasting} - spent
-    for record in onlooker.track(lasting, "Exporting"):
+    for record in (onlooker or Onlooker()).track(lasting, "Exporting"):
         if why := record.error or (record.name in spent and "its last time has passed"):
-            result.warnings.append(f"{quoted(record.name)} is left out, since {why}")
+            result.notes.append(f"{quoted(record.name)} is left out, since {why}")
             continue
         entry: dict[str, Any] = entry_of(record.definition) | ({} if record.enabled else {"enabled": False})
         for option in entry.keys() & TARGET_OPTIONS:
             entry[option] = [_hide(target, result.secrets) for target in entry[option]]
         if record._after and record._after not in names:
-            result.warnings.append(f"{quoted(record.name)} follows {quoted(record._after)}, which is not in the file")
+            result.notes.append(f"{quoted(record.name)} follows {quoted(record._after)}, which is not in the file")
         result.jobs.append(entry)
     return result
 

@@ -4,13 +4,12 @@ from dataclasses import replace
 
 from wakeful.errors import WakefulError, quoted
 from wakeful.ledger import notices
-from wakeful.ledger.jobs import stop_runs
 from wakeful.ledger.messages import DEEPEST, leave, message
-from wakeful.ledger.rows import never_started
+from wakeful.ledger.rows import never_started, stop_runs
 from wakeful.model.actions import Command, Prompt
 from wakeful.model.definition import decode
 from wakeful.model.job import Job
-from wakeful.model.run import BACKGROUND, NOTICE, OPEN, LedgerRun, Status
+from wakeful.model.run import BACKGROUND, NOTICE, OPEN, LedgerRun, RunStatus
 from wakeful.model.target import NOWHERE
 from wakeful.schedules import At
 from wakeful.store import Transaction
@@ -34,19 +33,19 @@ def look(tx: Transaction, asker: LedgerRun, run_id: str) -> LedgerRun:
     if run is None or run.trigger != BACKGROUND or run.job != _name(asker):
         raise WakefulError(f"there is no background command {quoted(run_id)}: give the id from background_run")
     if run.status not in OPEN and asker.session:
-        needless = [n for n in tx.runs.in_session(asker.session, Status.QUEUED, lock=True) if n.parent == run.id]
-        tx.runs.save_endings(never_started(needless, Status.SKIPPED, "seen", tx.now))
+        needless = [n for n in tx.runs.in_session(asker.session, RunStatus.QUEUED, lock=True) if n.parent_id == run.id]
+        tx.runs.save_endings(never_started(needless, RunStatus.SKIPPED, "already_seen", tx.now))
     return run
 
 
 def stop(tx: Transaction, run_ids: list[str]) -> None:
     tx.jobs.lock({run.job_id for run in tx.runs.get(run_ids).values()})
-    stop_runs(tx, list(tx.runs.get(run_ids).values()), "parent_ended")
+    stop_runs(tx, list(tx.runs.get(run_ids).values()), "turn_ended")
 
 
 def tell_of_the_end(tx: Transaction, run: LedgerRun) -> None:
     """The turn that this wakes has the rights, the model and the targets of the one that began the command."""
-    parent = tx.runs.get([run.parent or ""]).get(run.parent or "")
+    parent = tx.runs.get([run.parent_id or ""]).get(run.parent_id or "")
     if parent and parent.session and run.reason != "removed":
         origin, text = decode(parent.snapshot or ""), notices.background_ended(run)
         assert isinstance(origin.action, Prompt)
@@ -60,8 +59,12 @@ def tell_of_the_end(tx: Transaction, run: LedgerRun) -> None:
             deliver=origin.deliver,
         )
         # One that was stopped is not worth a turn, and one turn will do for several.
-        coming = any(n.trigger == NOTICE and not n.deferred for n in tx.runs.in_session(parent.session, Status.QUEUED))
-        leave(tx, job, NOTICE, parent=run, deferred=coming or run.status in (Status.INTERRUPTED, Status.CANCELLED))
+        coming = any(
+            n.trigger == NOTICE and not n.deferred for n in tx.runs.in_session(parent.session, RunStatus.QUEUED)
+        )
+        leave(
+            tx, job, NOTICE, parent=run, deferred=coming or run.status in (RunStatus.INTERRUPTED, RunStatus.CANCELLED)
+        )
 
 
 def _name(parent: LedgerRun) -> str:

@@ -9,7 +9,7 @@ from wakeful.ledger.messages import LONGEST_DEFERRAL
 from wakeful.ledger.rows import never_started, queued_run
 from wakeful.model.actions import Prompt
 from wakeful.model.record import JobRecord, JobState, define, set_state, timeline_of
-from wakeful.model.run import AFTER, LedgerRun, Status
+from wakeful.model.run import AFTER, LedgerRun, RunStatus
 from wakeful.rules.overlap import MOST_WAITING
 from wakeful.schedules import After
 from wakeful.store import Transaction
@@ -61,7 +61,7 @@ def _is_wanted(tx: Transaction, follower: JobRecord, parent: LedgerRun) -> bool:
     # An answer can come in after its run was given up as interrupted.
     if follower.schedule.on == "any":
         return not (parent.answered_late and tx.runs.follows(follower.id, parent.id))
-    return (follower.schedule.on == "ok") == (parent.status == Status.OK)
+    return (follower.schedule.on == "ok") == (parent.status == RunStatus.OK)
 
 
 def _queue(tx: Transaction, record: JobRecord, parent: LedgerRun) -> None:
@@ -73,14 +73,14 @@ def _queue(tx: Transaction, record: JobRecord, parent: LedgerRun) -> None:
         return
     when, deferred = tx.now + timeline.offset, isinstance(job.action, Prompt) and job.action.wake == "next-heartbeat"
     run = queued_run(record, AFTER, when, when + LONGEST_DEFERRAL if deferred else when, deferred=deferred)
-    run.parent = parent.id
+    run.parent_id = parent.id
     if not timeline.is_open(when):
-        never_started([run], Status.SKIPPED, "calendar", tx.now)
+        never_started([run], RunStatus.SKIPPED, "calendar", tx.now)
     else:
         open_runs = tx.runs.open_of([record.id])[record.id]
-        waiting = [other for other in open_runs if other.status == Status.QUEUED]
-        tx.runs.save_endings(never_started(waiting[: 1 - MOST_WAITING], Status.SKIPPED, "superseded", tx.now))
+        waiting = [other for other in open_runs if other.status == RunStatus.QUEUED]
+        tx.runs.save_endings(never_started(waiting[: 1 - MOST_WAITING], RunStatus.SKIPPED, "superseded", tx.now))
         tx.runs.ask_to_stop(
-            [r for r in open_runs if job.overlap == "replace" and r.status == Status.RUNNING], "replaced"
+            [r for r in open_runs if job.overlap == "replace" and r.status == RunStatus.RUNNING], "replaced"
         )
     tx.runs.insert([run])

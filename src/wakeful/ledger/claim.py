@@ -12,7 +12,7 @@ from wakeful.ledger.skips import fold_skip
 from wakeful.ledger.spending import caps_of, count_run, first_reached, payer_of
 from wakeful.ledger.turns import file_away, read_brief, release_prompts
 from wakeful.model.record import JobRecord, JobState, Scope, set_state
-from wakeful.model.run import BACKGROUND, UNASKED, LedgerRun, Status
+from wakeful.model.run import BACKGROUND, UNASKED, LedgerRun, RunStatus
 from wakeful.model.settings import Settings
 from wakeful.rules.budget import Cap
 from wakeful.rules.slots import Lane, Shares, Slots, Waiting, choose, has_limits
@@ -134,7 +134,7 @@ def _start(tx: Transaction, generation: str, by: Claimant, chosen: list[Waiting]
     tx.runs.save_endings(ended)
     for run in ended:
         fold_skip(tx, run)
-    started = [run for run in started if run.status == Status.RUNNING]
+    started = [run for run in started if run.status == RunStatus.RUNNING]
     counted = [records[run.job_id] for run in started if _counts(run)]
     for record in counted:
         record.runs += 1
@@ -149,7 +149,7 @@ def _admit(tx: Transaction, record: JobRecord, run: LedgerRun, settings: Setting
     payer = payer_of(tx, record, run)
     caps = [] if run.trigger == BACKGROUND else caps_of(tx, payer, settings)
     if cap := first_reached(tx, caps, payer.family):
-        never_started([run], Status.SKIPPED, "budget", tx.now)
+        never_started([run], RunStatus.SKIPPED, "budget", tx.now)
         run.started_at, run.error = None, cap.reached_in_words(tx.now)
         post_budget_notice(tx, payer.record, run, cap, settings)
         return False
@@ -163,7 +163,7 @@ def _admit(tx: Transaction, record: JobRecord, run: LedgerRun, settings: Setting
 
 def brief(tx: Transaction, record: JobRecord, run: LedgerRun, caps: Sequence[Cap]) -> None:
     metered = any(cap.limit.measure != "runs" for cap in caps)
-    if run.agent or run.parent or metered or record._gate_digest:
+    if run.agent or run.parent_id or metered or record._gate_digest:
         run.brief = replace(read_brief(tx, run), metered=metered, gate_digest=record._gate_digest)
 
 
@@ -190,5 +190,7 @@ def _within_times(chosen: list[Waiting], records: dict[str, JobRecord]) -> list[
 def _end(tx: Transaction, record: JobRecord) -> None:
     set_state(record, JobState.ENDED, "times", tx.now)
     tx.jobs.save_progress([record])
-    surplus = [run for run in tx.runs.open_of([record.id])[record.id] if run.status == Status.QUEUED and _counts(run)]
-    tx.runs.save_endings(never_started(surplus, Status.SKIPPED, "times", tx.now))
+    surplus = [
+        run for run in tx.runs.open_of([record.id])[record.id] if run.status == RunStatus.QUEUED and _counts(run)
+    ]
+    tx.runs.save_endings(never_started(surplus, RunStatus.SKIPPED, "times", tx.now))

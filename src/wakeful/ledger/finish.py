@@ -6,12 +6,12 @@ from datetime import datetime
 
 from wakeful.ledger.background import tell_of_the_end
 from wakeful.ledger.chains import queue_followers
-from wakeful.ledger.jobs import give_back_run, halt
 from wakeful.ledger.post import LOOK_BACK, post_answer, post_failure
 from wakeful.ledger.retries import next_attempt
 from wakeful.ledger.rows import never_started
 from wakeful.ledger.skips import fold_skip
 from wakeful.ledger.spending import book, book_unanswered, caps_of, count_run, payer_of
+from wakeful.ledger.states import give_back_run, halt
 from wakeful.ledger.turns import keep_turn
 from wakeful.model.record import JobRecord, JobState
 from wakeful.model.run import (
@@ -21,7 +21,7 @@ from wakeful.model.run import (
     LedgerRun,
     Outcome,
     Report,
-    Status,
+    RunStatus,
 )
 from wakeful.model.settings import Settings
 from wakeful.rules.alerts import FAILURES_BEFORE_ALERT, LOCKED_OUT
@@ -51,8 +51,8 @@ def finish(tx: Transaction, reports: Sequence[Report], settings: Settings) -> li
         if run.session and (ends or _holds(run, report)):
             keep_turn(tx, run.session, report, settings.sessions)
         if report.outcome and ends:
-            run.answered_late = run.status != Status.RUNNING
-            if report.outcome.status == Status.OK and progress.gate_digest:
+            run.answered_late = run.status != RunStatus.RUNNING
+            if report.outcome.status == RunStatus.OK and progress.gate_digest:
                 records[run.job_id]._gate_digest = progress.gate_digest
             endings.append(
                 end_run(tx, records[run.job_id], run, report.outcome, report.finished_at or tx.now, settings)
@@ -65,21 +65,21 @@ def finish(tx: Transaction, reports: Sequence[Report], settings: Settings) -> li
 
 
 def _holds(run: LedgerRun, report: Report) -> bool:
-    return run.status == Status.RUNNING and run.generation == report.run.generation
+    return run.status == RunStatus.RUNNING and run.generation == report.run.generation
 
 
 def _may_end(tx: Transaction, run: LedgerRun, report: Report) -> bool:
     """The fence: a reaped engine may hand in an answer, and only while no other attempt has taken its place."""
-    if run.status == Status.RUNNING:
+    if run.status == RunStatus.RUNNING:
         return _holds(run, report)
-    reaped = run.status in (Status.INTERRUPTED, Status.CANCELLED)
-    if not reaped or not report.outcome or report.outcome.status != Status.OK:
+    reaped = run.status in (RunStatus.INTERRUPTED, RunStatus.CANCELLED)
+    if not reaped or not report.outcome or report.outcome.status != RunStatus.OK:
         return False
     later = [attempt for attempt in tx.runs.attempts(run) if attempt.attempt > run.attempt]
     if any(attempt.started_at for attempt in later):
         return False
-    waiting = [attempt for attempt in later if attempt.status == Status.QUEUED]
-    tx.runs.save_endings(never_started(waiting, Status.SKIPPED, "answered", tx.now))
+    waiting = [attempt for attempt in later if attempt.status == RunStatus.QUEUED]
+    tx.runs.save_endings(never_started(waiting, RunStatus.SKIPPED, "answered_late", tx.now))
     return True
 
 
@@ -94,12 +94,12 @@ def end_run(
     if run.trigger == BACKGROUND:
         tell_of_the_end(tx, run)
         return Ending(run)
-    if run.status == Status.SKIPPED:
+    if run.status == RunStatus.SKIPPED:
         payer = payer_of(tx, record, run)
         count_run(tx, payer, run, caps_of(tx, payer, settings), -1, run.started_at)
         if run.trigger in UNASKED and run.attempt == 1:
             give_back_run(tx, record)
-    if run.status == Status.OK:
+    if run.status == RunStatus.OK:
         record.failures = 0
         post_answer(tx, record, run, settings)
     if run.status not in FAILURES:
@@ -130,17 +130,17 @@ def write_endings(tx: Transaction, endings: Sequence[Ending], records: dict[str,
     ]
     queue_followers(tx, [(record.name, run) for record, run in parents if record.state != JobState.REMOVED])
     for ending in endings:
-        if ending.run.status == Status.SKIPPED:
+        if ending.run.status == RunStatus.SKIPPED:
             fold_skip(tx, ending.run)
 
 
 def _has_an_outcome(run: LedgerRun) -> bool:
-    return run.status in (Status.OK, *FAILURES) or (run.status, run.reason) == (Status.CANCELLED, "budget")
+    return run.status in (RunStatus.OK, *FAILURES) or (run.status, run.reason) == (RunStatus.CANCELLED, "budget")
 
 
 def _is_locked_out(tx: Transaction, record: JobRecord, run: LedgerRun) -> bool:
     """A refused key or an empty account does not mend itself. It pauses the job as the first alert is due."""
     if run.reason not in LOCKED_OUT or record.failures < FAILURES_BEFORE_ALERT:
         return False
-    earlier = (other for other in tx.runs.newest(record.id, LOOK_BACK) if other.status in (Status.OK, *FAILURES))
+    earlier = (other for other in tx.runs.newest(record.id, LOOK_BACK) if other.status in (RunStatus.OK, *FAILURES))
     return next((other.reason in LOCKED_OUT for other in earlier), False)

@@ -7,7 +7,7 @@ from wakeful.ledger.claim import Fenced, brief
 from wakeful.ledger.finish import Ending, end_run, write_endings
 from wakeful.ledger.spending import caps_of, payer_of
 from wakeful.model.record import JobRecord
-from wakeful.model.run import LedgerRun, Outcome, Status
+from wakeful.model.run import LedgerRun, Outcome, RunStatus
 from wakeful.model.settings import Settings
 from wakeful.store import Transaction
 
@@ -49,14 +49,14 @@ def end_unless_taken(tx: Transaction, run_id: str, outcome: Outcome, settings: S
     record, run = _locked(tx, run_id)
     if not (record and run and is_untaken(run)):
         return []
-    outcome = Outcome(Status.CANCELLED, run.stop_reason) if run.stop_reason else outcome
+    outcome = Outcome(RunStatus.CANCELLED, run.stop_reason) if run.stop_reason else outcome
     endings = [end_run(tx, record, run, outcome, tx.now, settings)]
     write_endings(tx, endings, {record.id: record})
     return endings
 
 
 def is_untaken(run: LedgerRun) -> bool:
-    return run.status == Status.RUNNING and run.handed_by == (run.generation or "")
+    return run.status == RunStatus.RUNNING and run.handed_by == (run.generation or "")
 
 
 def _locked(tx: Transaction, run_id: str) -> tuple[JobRecord | None, LedgerRun | None]:

@@ -1,6 +1,7 @@
 """Finds the job, run or delivery that a user means."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import fields
 from enum import StrEnum
 from typing import TypeVar
 
@@ -67,12 +68,15 @@ def history_filter(
     return None if job is None else find_job(tx, job, or_removed=True).id, limit, status
 
 
-def with_deliveries(tx: Transaction, runs: Sequence[Run]) -> list[Run]:
+def as_public(tx: Transaction, runs: Sequence[Run]) -> list[Run]:
+    """With their deliveries, and without the ledger's own fields, among which are the secrets of a job's targets."""
+    public, names = [], [field.name for field in fields(Run)]
     for batch in batches(runs):
         by_run = tx.deliveries.of_runs([run.id for run in batch])
         for run in batch:
-            run.deliveries = tuple(by_run.get(run.id, ()))
-    return list(runs)
+            public.append(Run(**{name: getattr(run, name) for name in names}))
+            public[-1].deliveries = tuple(by_run.get(run.id, ()))
+    return public
 
 
 def _by_id(find: Callable[[str], list[T]], prefix: str, one: str, many: str) -> T:

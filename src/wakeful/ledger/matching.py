@@ -7,13 +7,14 @@ from datetime import datetime
 from typing import Any, Literal, NamedTuple, TypeVar
 
 from wakeful.errors import InvalidInput, WakefulError, quoted
-from wakeful.ledger import chains, jobs
+from wakeful.ledger import chains, defining, states
 from wakeful.ledger.batches import batches
 from wakeful.model.definition import TARGET_OPTIONS
 from wakeful.model.entry import entry_of
 from wakeful.model.job import Job
 from wakeful.model.record import DEFAULT_QUEUE, JobRecord, JobState, set_state
 from wakeful.model.target import redacted
+from wakeful.rules import revision
 from wakeful.store import Store, Transaction
 from wakeful.system.machine import Machine
 
@@ -39,7 +40,15 @@ class Change:
     _wanted: Wanted | None = None
 
     @property
-    def differences(self) -> dict[str, tuple[Any, Any]]:
+    def name(self) -> str:
+        return self.record.name
+
+    @property
+    def enabled(self) -> bool:
+        return self.record.enabled
+
+    @property
+    def fields(self) -> dict[str, tuple[Any, Any]]:
         """Each field that changes, with its old and new value. None is the default. Secrets are left out."""
         if self.verb in ("keep", "remove"):
             return {}
@@ -48,8 +57,8 @@ class Change:
         return {key: (_shown(key, old.get(key)), _shown(key, new.get(key))) for key in keys}
 
     def to_json(self) -> dict[str, Any]:
-        fields = {key: {"old": old, "new": new} for key, (old, new) in self.differences.items()}
-        return {"name": self.record.name, "change": self.verb, "enabled": self.record.enabled, "fields": fields}
+        fields = {key: {"old": old, "new": new} for key, (old, new) in self.fields.items()}
+        return {"name": self.name, "verb": self.verb, "enabled": self.enabled, "fields": fields}
 
 
 def _fields(record: JobRecord | None) -> dict[str, Any]:
@@ -114,17 +123,17 @@ class Matcher:
 def plan(before: JobRecord | None, wanted: Wanted, now: datetime) -> Change:
     """Raises `InvalidInput` where the job cannot be had as it is wanted."""
     if before is None:
-        record = jobs.new_record(wanted.job, wanted.since or now, DEFAULT_QUEUE)
+        record = revision.new_record(wanted.job, wanted.since or now, DEFAULT_QUEUE)
         record.created_at = record._state_since = now
     else:
         record = copy(before)
-        if not jobs.is_same(record, wanted.job):
-            jobs.revise(record, wanted.job, now, anew=False)
+        if not revision.is_same(record, wanted.job):
+            revision.revise(record, wanted.job, now, anew=False)
     record.source = wanted.source
     if wanted.enabled is False and record.enabled:
         set_state(record, JobState.PAUSED, "user", now)
     elif wanted.enabled and record.state == JobState.PAUSED:
-        jobs.go_on(record, now)
+        revision.go_on(record, now)
     if before is None:
         return Change("add", record, None, wanted)
     return Change("keep", before, before) if record == before else Change("change", record, before, wanted)
@@ -159,15 +168,15 @@ def _work_out_again(tx: Transaction, batch: Sequence[Change], planned_at: dateti
         if record is None or record.state == JobState.REMOVED or record._definition != before._definition:
             raise _overtaken(before.name)
         if wanted is None:
-            jobs.remove(tx, record)
+            states.remove(tx, record)
             continue
-        if not jobs.is_same(record, wanted.job):
-            jobs.redefine(tx, record, wanted.job, planned_at, machine, anew=False)
+        if not revision.is_same(record, wanted.job):
+            defining.redefine(tx, record, wanted.job, planned_at, machine, anew=False)
         record.source = wanted.source
         kept.append((record, wanted))
     tx.jobs.save([record for record, _ in kept])
-    jobs.pause(tx, [record for record, wanted in kept if wanted.enabled is False and record.enabled])
-    jobs.resume(tx, [record for record, wanted in kept if wanted.enabled])
+    states.pause(tx, [record for record, wanted in kept if wanted.enabled is False and record.enabled])
+    states.resume(tx, [record for record, wanted in kept if wanted.enabled])
 
 
 def _overtaken(name: str) -> WakefulError:

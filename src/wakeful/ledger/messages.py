@@ -8,7 +8,7 @@ from wakeful.model.actions import Prompt
 from wakeful.model.job import Job
 from wakeful.model.output import clipped
 from wakeful.model.record import STAND_IN, JobRecord, JobState, define
-from wakeful.model.run import DELIVERY, MANUAL, MESSAGES, UNASKED, LedgerRun, Status
+from wakeful.model.run import DELIVERY, MANUAL, MESSAGES, UNASKED, LedgerRun, RunStatus
 from wakeful.rules.overlap import MOST_WAITING
 from wakeful.schedules import At
 from wakeful.schedules.zones import local_zone
@@ -47,14 +47,14 @@ def leave(
     not_before = tx.now + LONGEST_DEFERRAL if deferred else tx.now
     run = queued_run(record, trigger, tx.now, not_before, queue=queue, deferred=deferred)
     run.exclusive = False
-    run.parent, run.depth = (parent.id, parent.depth + 1) if parent else (None, 0)
+    run.parent_id, run.depth = (parent.id, parent.depth + 1) if parent else (None, 0)
     if parent and trigger != DELIVERY:
         run.payer = payer_after(parent)
     if run.session:
         tx.sessions.lock(run.session, tx.now)
         if deferred:
             dropped = deferred_messages(tx, run.session, lock=True)[: 1 - MOST_WAITING]
-            tx.runs.save_endings(never_started(dropped, Status.SKIPPED, "superseded", tx.now))
+            tx.runs.save_endings(never_started(dropped, RunStatus.SKIPPED, "superseded", tx.now))
     tx.runs.insert([run])
     return run
 

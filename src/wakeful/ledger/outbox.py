@@ -7,8 +7,8 @@ from datetime import datetime
 from wakeful.errors import InvalidInput, NotFound, WakefulError
 from wakeful.ledger.claim import Fenced
 from wakeful.ledger.post import hand_to_session
+from wakeful.model.channel import Message, SendFailed
 from wakeful.model.delivery import Delivery, DeliveryStatus
-from wakeful.model.message import Message, SendFailed
 from wakeful.model.output import storable
 from wakeful.model.record import PRIVATE
 from wakeful.model.run import LedgerRun

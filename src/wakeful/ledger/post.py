@@ -6,11 +6,11 @@ from contextlib import suppress
 from wakeful.errors import InvalidInput
 from wakeful.ledger import notices
 from wakeful.ledger.messages import DEEPEST, tell
+from wakeful.model.channel import Kind
 from wakeful.model.definition import decode
 from wakeful.model.delivery import Delivery, DeliveryStatus
 from wakeful.model.ids import new_id
 from wakeful.model.job import Job
-from wakeful.model.message import Kind
 from wakeful.model.record import DEFAULT_QUEUE, STAND_IN, JobRecord, JobState
 from wakeful.model.run import CHAT, DELIVERY, FAILURES, LedgerRun
 from wakeful.model.session_keys import session_key

@@ -13,10 +13,10 @@ BOOKS_KEPT = timedelta(days=400)
 
 def prunable(tx: Transaction, limits: HistorySettings) -> list[int]:
     """Up to a batch of runs that are too old, or too far down their job's history."""
-    found = tx.runs.ended_before(tx.now - limits.max_age, BATCH)
-    for job_id in tx.runs.jobs_with_more_than(limits.max_runs) if len(found) < BATCH else ():
+    found = tx.runs.ended_before(tx.now - limits.keep_for, BATCH)
+    for job_id in tx.runs.jobs_with_more_than(limits.keep_runs) if len(found) < BATCH else ():
         if len(found) < BATCH:
-            found += tx.runs.beyond_newest(job_id, limits.max_runs, BATCH - len(found))
+            found += tx.runs.beyond_newest(job_id, limits.keep_runs, BATCH - len(found))
     return found
 
 
@@ -34,7 +34,7 @@ def prune(tx: Transaction, seqs: Collection[int], limits: HistorySettings) -> in
     for record in records:
         record.pruned += occurrences[record.id]
     tx.jobs.save_progress(records)
-    job_ids = tx.jobs.delete_forgotten(tx.now - limits.max_age, BATCH)
-    tx.books.forget(tx.now - max(BOOKS_KEPT, limits.max_age), tx.now)
+    job_ids = tx.jobs.delete_forgotten(tx.now - limits.keep_for, BATCH)
+    tx.books.forget(tx.now - max(BOOKS_KEPT, limits.keep_for), tx.now)
     tx.deliveries.forget(run_ids, job_ids)
-    return len(run_ids) + len(job_ids) + tx.sessions.delete_forgotten(tx.now - limits.max_age, BATCH)
+    return len(run_ids) + len(job_ids) + tx.sessions.delete_forgotten(tx.now - limits.keep_for, BATCH)

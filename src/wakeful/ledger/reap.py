@@ -5,11 +5,11 @@ from dataclasses import replace
 
 from wakeful.ledger.batches import batches
 from wakeful.ledger.finish import Ending, end_run, write_endings
-from wakeful.ledger.jobs import remove
 from wakeful.ledger.rows import never_started
+from wakeful.ledger.states import remove
 from wakeful.model.generation import Generation
 from wakeful.model.record import PRIVATE, WORKER
-from wakeful.model.run import LedgerRun, Outcome, Status
+from wakeful.model.run import LedgerRun, Outcome, RunStatus
 from wakeful.model.settings import Settings
 from wakeful.schedules.timeline import INSTANT
 from wakeful.store import Store, Transaction
@@ -56,15 +56,15 @@ def _clear_up(tx: Transaction, generation: Generation, reason: str, error: str, 
         session._left_at = generation.renewed_at if reason == "crash" else tx.now
         # The next host is to hear of the turn that this one's leaving cut off.
         for last in tx.runs.ended_in_session(generation.session, generation.started_at - INSTANT, 1):
-            if last.status == Status.INTERRUPTED and last.finished_at:
+            if last.status == RunStatus.INTERRUPTED and last.finished_at:
                 session._left_at = min(session._left_at, last.finished_at - INSTANT)
         tx.sessions.save(session)
     tx.deliveries.release(generation.id)
     queue = generation.queue
     if queue.startswith(PRIVATE) and all(other.queue != queue for other in tx.generations.all()):
         for runs in tx.runs.open_of(tx.jobs.lock(tx.runs.jobs_with_open_runs(queue))).values():
-            left = [run for run in runs if run.queue == queue and run.status == Status.QUEUED]
-            tx.runs.save_endings(never_started(left, Status.CANCELLED, "host_gone", tx.now))
+            left = [run for run in runs if run.queue == queue and run.status == RunStatus.QUEUED]
+            tx.runs.save_endings(never_started(left, RunStatus.CANCELLED, "host_gone", tx.now))
         for record in tx.jobs.lock(tx.jobs.ids(queue=queue)).values():
             remove(tx, record)
     return endings
@@ -77,7 +77,7 @@ def interrupt(
     for runs in batches(running):
         records = tx.jobs.lock({run.job_id for run in runs})
         # As they are now: one may have ended while this waited for the locks.
-        held = {run.id: (Status.RUNNING, run.generation) for run in runs}
+        held = {run.id: (RunStatus.RUNNING, run.generation) for run in runs}
         runs = [run for run in tx.runs.get(held).values() if (run.status, run.generation) == held[run.id]]
         batch = [end_run(tx, records[run.job_id], run, _outcome(run, reason, error), tx.now, settings) for run in runs]
         write_endings(tx, batch, records)
@@ -87,5 +87,5 @@ def interrupt(
 
 def _outcome(run: LedgerRun, reason: str, error: str) -> Outcome:
     if run.stop_reason:
-        return Outcome(Status.CANCELLED, run.stop_reason)
-    return Outcome(Status.INTERRUPTED, reason, error=error)
+        return Outcome(RunStatus.CANCELLED, run.stop_reason)
+    return Outcome(RunStatus.INTERRUPTED, reason, error=error)

@@ -23,7 +23,7 @@ def next_attempt(tx: Transaction, record: JobRecord, run: LedgerRun, outcome: Ou
     if when is None:
         return None
     retry = queued_run(record, run.trigger, run.scheduled_for, when, ordinal=run.ordinal, attempt=run.attempt + 1)
-    retry.parent, retry.depth, retry.payer = run.parent, run.depth, run.payer
+    retry.parent_id, retry.depth, retry.payer = run.parent_id, run.depth, run.payer
     if run.trigger in MESSAGES:
         retry.snapshot, retry.session, retry.owner = run.snapshot, run.session, run.owner
     return retry
@@ -36,7 +36,7 @@ def _when(tx: Transaction, record: JobRecord, run: LedgerRun, outcome: Outcome) 
         return None
     if run.trigger in MESSAGES:
         return plan_retry(job, run.attempt, outcome, tx.now, None)
-    if record.state == JobState.REMOVED or record.reason == "agent":
+    if record.state == JobState.REMOVED or record.reason == "agent_done":
         return None
     if run.trigger in UNASKED and record.state == JobState.PAUSED:
         return None

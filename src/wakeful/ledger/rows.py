@@ -1,13 +1,14 @@
-"""Makes and ends rows of the ledger, in memory."""
+"""Makes runs, and ends them before their time."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from datetime import datetime
 
 from wakeful.model.actions import Prompt
 from wakeful.model.ids import new_id
 from wakeful.model.record import JobRecord
-from wakeful.model.run import LedgerRun, Status
+from wakeful.model.run import LedgerRun, RunStatus
 from wakeful.model.session_keys import agent_name
+from wakeful.store import Transaction
 
 
 def queued_run(
@@ -31,7 +32,7 @@ def queued_run(
         ordinal=ordinal,
         scheduled_for=scheduled_for,
         attempt=attempt,
-        status=Status.QUEUED,
+        status=RunStatus.QUEUED,
         snapshot=record._definition,
         queue=queue or record._queue,
         agent=isinstance(job.action, Prompt),
@@ -47,8 +48,15 @@ def queued_run(
     )
 
 
-def never_started(runs: Iterable[LedgerRun], status: Status, reason: str, now: datetime) -> list[LedgerRun]:
+def never_started(runs: Iterable[LedgerRun], status: RunStatus, reason: str, now: datetime) -> list[LedgerRun]:
     ended = list(runs)
     for run in ended:
         run.status, run.reason, run.finished_at = status, reason, now
     return ended
+
+
+def stop_runs(tx: Transaction, runs: Sequence[LedgerRun], reason: str) -> None:
+    """Cancels those that wait, and asks the engines of the others to stop them."""
+    tx.runs.ask_to_stop([run for run in runs if run.status == RunStatus.RUNNING], reason)
+    waiting = [run for run in runs if run.status == RunStatus.QUEUED]
+    tx.runs.save_endings(never_started(waiting, RunStatus.CANCELLED, reason, tx.now))

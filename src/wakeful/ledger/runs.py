@@ -5,14 +5,13 @@ from hashlib import sha256
 
 from wakeful.errors import InvalidInput, WakefulError
 from wakeful.ledger.batches import batches
-from wakeful.ledger.jobs import stop_runs
 from wakeful.ledger.reap import reap
-from wakeful.ledger.rows import never_started, queued_run
+from wakeful.ledger.rows import never_started, queued_run, stop_runs
 from wakeful.ledger.tick import live_open_runs
 from wakeful.model.generation import Generation
 from wakeful.model.ids import new_id
 from wakeful.model.record import JobRecord
-from wakeful.model.run import MANUAL, OPEN, LedgerRun, Status
+from wakeful.model.run import MANUAL, OPEN, LedgerRun, RunStatus
 from wakeful.model.settings import Settings
 from wakeful.rules.overlap import admit
 from wakeful.store import Store, Transaction
@@ -32,7 +31,7 @@ def run_now(
     run = queued_run(record, MANUAL, tx.now, tx.now, queue=queue)
     run.id = run_id
     if admission.skip:
-        never_started([run], Status.SKIPPED, "overlap", tx.now)
+        never_started([run], RunStatus.SKIPPED, "overlap", tx.now)
     tx.runs.ask_to_stop(admission.stops, "replaced")
     tx.runs.insert([run])
     return run

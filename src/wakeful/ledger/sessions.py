@@ -3,7 +3,8 @@
 from wakeful.errors import NotFound, WakefulError, did_you_mean, quoted
 from wakeful.ledger.tick import plan, tick
 from wakeful.model.generation import Generation
-from wakeful.model.run import CHAT, OPEN, LedgerRun, Status
+from wakeful.model.record import is_overdue
+from wakeful.model.run import CHAT, OPEN, LedgerRun, RunStatus
 from wakeful.model.session import Session
 from wakeful.schedules.moments import FIRST
 from wakeful.store import Transaction
@@ -36,12 +37,12 @@ def check_free(tx: Transaction, key: str, queue: str, *, outside: bool) -> Sessi
 
 def missed(tx: Transaction, key: str, machine: Machine) -> list[LedgerRun]:
     """What ended, or was due and still waits, since the last host left. What is overdue is settled first."""
-    due = [r for r in tx.jobs.of_session(key) if not r.error and r._session == key and r.is_overdue(tx.now)]
+    due = [r for r in tx.jobs.of_session(key) if not r.error and r._session == key and is_overdue(r, tx.now)]
     tick(tx, [plan(record, tx.now) for record in due], machine, lambda run_id: False)
     session = tx.sessions.lock(key, tx.now)
     ended = tx.runs.ended_in_session(key, session._left_at or FIRST, MOST_MISSED)
-    ended = [run for run in ended if run.reason not in ("joined", "idle", "calendar", "gate", "seen")]
-    ended = [run for run in ended if run.trigger != CHAT or run.status == Status.INTERRUPTED]
+    ended = [run for run in ended if run.reason not in ("joined", "idle", "calendar", "gate", "already_seen")]
+    ended = [run for run in ended if run.trigger != CHAT or run.status == RunStatus.INTERRUPTED]
     return [*ended, *(run for status in OPEN[::-1] for run in tx.runs.in_session(key, status))][-MOST_MISSED:]
 
 
@@ -50,8 +51,8 @@ def listing(tx: Transaction) -> list[Session]:
     sessions = tx.sessions.all()
     for session in sessions:
         session.turns, session.tokens = totals.get(session.key, (0, 0))
-        session.host, session.waiting = hosts.get(session.key), len(tx.runs.in_session(session.key, Status.QUEUED))
-        session.running = next((run.id for run in tx.runs.in_session(session.key, Status.RUNNING)), None)
+        session.host, session.waiting = hosts.get(session.key), len(tx.runs.in_session(session.key, RunStatus.QUEUED))
+        session.run_id = next((run.id for run in tx.runs.in_session(session.key, RunStatus.RUNNING)), None)
     return sessions
 
 
@@ -65,7 +66,7 @@ def find(tx: Transaction, key: str) -> Session:
 def reset(tx: Transaction, key: str) -> None:
     """Forgets what was said, and that an outside agent had it. Its jobs and waiting messages stay."""
     session = tx.sessions.lock(find(tx, key).key, tx.now)
-    for run in tx.runs.in_session(key, Status.RUNNING):
+    for run in tx.runs.in_session(key, RunStatus.RUNNING):
         raise WakefulError(f"the session {key} is in a turn: wait for it to end, or run `wakeful cancel {run.id}`")
     session.outside &= any(generation.session == key for generation in tx.generations.all())
     session._resume = None

@@ -11,9 +11,9 @@ from wakeful.model.budget import Allowance, limits_in
 from wakeful.model.definition import decode
 from wakeful.model.job import Job
 from wakeful.model.record import STAND_IN, JobRecord
-from wakeful.model.run import BACKGROUND, NOTICE, LedgerRun, Progress, Status, Usage
+from wakeful.model.run import BACKGROUND, NOTICE, LedgerRun, Progress, RunStatus, Usage
 from wakeful.model.settings import Settings
-from wakeful.model.spending import Spending
+from wakeful.model.spending import UsageTotal, amount_of, total_of
 from wakeful.rules.budget import Cap, job_account, own_caps, shared_accounts, shared_caps
 from wakeful.schedules.moments import FIRST
 from wakeful.store import Store, Transaction
@@ -42,7 +42,9 @@ def payer_of(tx: Transaction, record: JobRecord, run: LedgerRun | None = None) -
     job = None if record.error else record.definition
     if not (run and job and any(limit.period == "run" for limit in limits_in(job))):
         return Payer(record, job)
-    while run.trigger in (NOTICE, BACKGROUND) and (parent := tx.runs.get([run.parent or ""]).get(run.parent or "")):
+    while run.trigger in (NOTICE, BACKGROUND) and (
+        parent := tx.runs.get([run.parent_id or ""]).get(run.parent_id or "")
+    ):
         run = parent
     return Payer(record, job, f"run:{run.id}")
 
@@ -61,9 +63,9 @@ def caps_of(tx: Transaction, payer: Payer, settings: Settings) -> list[Cap]:
 def spent_on(tx: Transaction, cap: Cap, family: str | None, usage: Usage | None = None) -> float:
     """`usage` is that of the run in question."""
     if cap.limit.period == "run":
-        spent = tx.books.since(family, FIRST) if family else Spending.of(usage or Usage())
-        return spent.amount(cap.limit.measure)
-    return tx.books.since(cap.account, cap.period(tx.now)[0]).amount(cap.limit.measure)
+        spent = tx.books.since(family, FIRST) if family else total_of(usage or Usage())
+        return amount_of(spent, cap.limit.measure)
+    return amount_of(tx.books.since(cap.account, cap.period(tx.now)[0]), cap.limit.measure)
 
 
 def first_reached(tx: Transaction, caps: list[Cap], family: str | None = None) -> Cap | None:
@@ -80,7 +82,7 @@ def count_run(
 ) -> None:
     if run.agent or caps:
         _enter(
-            tx, payer, Spending(runs=runs), None, shared=run.agent or not all(cap.is_the_jobs for cap in caps), at=at
+            tx, payer, UsageTotal(runs=runs), None, shared=run.agent or not all(cap.is_the_jobs for cap in caps), at=at
         )
 
 
@@ -89,14 +91,14 @@ def book(tx: Transaction, record: JobRecord, run: LedgerRun, progress: Progress)
     if new := progress.charges[run.booked :]:
         payer = payer_of(tx, record, run)
         for model, usage in new:
-            _enter(tx, payer, Spending.of(usage), model)
+            _enter(tx, payer, total_of(usage), model)
         run.booked, run.usage, run.asking = len(progress.charges), progress.usage, None
 
 
 def book_unanswered(tx: Transaction, record: JobRecord, run: LedgerRun) -> None:
     """A request that a crash or a timeout cut off is most likely billed all the same."""
     if run.asking:
-        _enter(tx, payer_of(tx, record, run), Spending.of(run.asking, unanswered=True), run.model)
+        _enter(tx, payer_of(tx, record, run), total_of(run.asking, unanswered=True), run.model)
         run.asking = None
 
 
@@ -106,7 +108,7 @@ def meter(store: Store, claimed: LedgerRun, settings: Settings, progress: Progre
         record, run = tx.jobs.lock([claimed.job_id]).get(claimed.job_id), tx.runs.get([claimed.id]).get(claimed.id)
         if not (record and run):
             return Allowance(spent="its record is gone")
-        if asking and run.status != Status.RUNNING:
+        if asking and run.status != RunStatus.RUNNING:
             return Allowance(spent="it has been given up as ended")
         book(tx, record, run, progress)
         if asking:
@@ -135,7 +137,13 @@ def meter(store: Store, claimed: LedgerRun, settings: Settings, progress: Progre
 
 
 def _enter(
-    tx: Transaction, payer: Payer, more: Spending, model: str | None, *, shared: bool = True, at: datetime | None = None
+    tx: Transaction,
+    payer: Payer,
+    more: UsageTotal,
+    model: str | None,
+    *,
+    shared: bool = True,
+    at: datetime | None = None,
 ) -> None:
     record = payer.record
     tx.books.add(

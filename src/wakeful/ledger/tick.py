@@ -11,13 +11,13 @@ from wakeful.ledger.messages import LONGEST_DEFERRAL, tell
 from wakeful.ledger.rows import never_started, queued_run
 from wakeful.model.actions import Prompt
 from wakeful.model.ids import new_id
-from wakeful.model.record import JobRecord, JobState, Scope, set_state, timeline_of
-from wakeful.model.run import NOTICE, SCHEDULE, LedgerRun, Status
+from wakeful.model.record import JobRecord, Scope, timeline_of
+from wakeful.model.run import NOTICE, SCHEDULE, LedgerRun, RunStatus
 from wakeful.model.settings import CatchUpSettings
 from wakeful.rules.missed import Due, Span, plan_due
 from wakeful.rules.overlap import admit, keeps_every_occurrence
 from wakeful.rules.pace import plan_turns
-from wakeful.schedules.timeline import Timeline
+from wakeful.rules.revision import move_on
 from wakeful.store import Transaction
 from wakeful.system.machine import Machine
 
@@ -53,22 +53,15 @@ def settle(tx: Transaction, plans: Sequence[Plan], open_runs: Mapping[str, Seque
         if due.closed:
             rows.skip(record, due.closed, "calendar")
         if due.missed:
-            rows.pass_over(record, due.missed, Status.MISSED, "late")
+            rows.pass_over(record, due.missed, RunStatus.MISSED, "late")
         if due.superseded:
-            rows.pass_over(record, due.superseded, Status.SKIPPED, "superseded")
+            rows.pass_over(record, due.superseded, RunStatus.SKIPPED, "superseded")
         if due.to_run:
             rows.queue(record, due, open_runs.get(record.id, []))
         move_on(record, due.rest, due.next, tx.now)
         if record.reason == "until" and record.made_by and record.made_by.startswith("agent:"):
             tell(tx, record.made_by, NOTICE, notices.expiry(record))
     return rows.write()
-
-
-def move_on(record: JobRecord, timeline: Timeline, next_time: datetime | None, now: datetime) -> None:
-    record._cursor, record._next_run_at = timeline.cursor, next_time
-    if next_time is None and not record._after:
-        cut_off = timeline.until is not None and timeline.schedule.next_after(timeline.cursor) is not None
-        set_state(record, JobState.ENDED, "until" if cut_off else "done", now)
 
 
 def live_open_runs(tx: Transaction, job_ids: Collection[str], machine: Machine) -> dict[str, list[LedgerRun]]:
@@ -98,7 +91,7 @@ class _Rows:
     superseded: list[LedgerRun] = field(default_factory=list)
     replaced: list[LedgerRun] = field(default_factory=list)
 
-    def pass_over(self, record: JobRecord, span: Span, status: Status, reason: str) -> None:
+    def pass_over(self, record: JobRecord, span: Span, status: RunStatus, reason: str) -> None:
         self.new.append(
             LedgerRun(
                 id=new_id(),
@@ -123,7 +116,7 @@ class _Rows:
             self.skip(record, Span(due.to_run[0], due.to_run[-1], len(due.to_run)), "overlap")
             return
         self.replaced += admission.stops
-        self.superseded += never_started(admission.supersedes, Status.SKIPPED, "superseded", self.tx.now)
+        self.superseded += never_started(admission.supersedes, RunStatus.SKIPPED, "superseded", self.tx.now)
         catch_up = due.catch_up or admission.joins_backlog
         deferred = isinstance(action := record.action, Prompt) and action.wake == "next-heartbeat" and not catch_up
         for occurrence in due.to_run:
@@ -159,11 +152,16 @@ class _Rows:
             record.occurrences += span.size
             self.grown.append(last)
         else:
-            self.pass_over(record, span, Status.SKIPPED, reason)
+            self.pass_over(record, span, RunStatus.SKIPPED, reason)
 
     def write(self) -> list[LedgerRun]:
         self.tx.runs.save_endings(self.superseded)
         self.tx.runs.save_spans(self.grown)
         self.tx.runs.ask_to_stop(self.replaced, "replaced")
         self.tx.runs.insert(self.new)
-        return [*self.superseded, *self.grown, *(run for run in self.new if run.status != Status.QUEUED)]
+        return [*self.superseded, *self.grown, *(run for run in self.new if run.status != RunStatus.QUEUED)]
+
+
+def settle_due(tx: Transaction, record: JobRecord, open_runs: Mapping[str, Sequence[LedgerRun]]) -> None:
+    while not record.error and record._next_run_at and record._next_run_at <= tx.now:
+        settle(tx, [plan(record, tx.now)], open_runs)

@@ -9,7 +9,7 @@ from wakeful.ledger.messages import LONGEST_MESSAGE, deferred_messages
 from wakeful.model.actions import Prompt
 from wakeful.model.definition import decode
 from wakeful.model.output import clipped
-from wakeful.model.run import AFTER, DELIVERY, MESSAGES, NOTICE, LedgerRun, Report, Status
+from wakeful.model.run import AFTER, DELIVERY, MESSAGES, NOTICE, LedgerRun, Report, RunStatus
 from wakeful.model.session import Brief, Line, Turn
 from wakeful.model.session_keys import agent_of
 from wakeful.model.settings import SessionSettings, Settings
@@ -33,7 +33,7 @@ def read_brief(tx: Transaction, run: LedgerRun) -> Brief:
     prompt = prompt_of(run.snapshot)
     answers = tx.runs.answers(run.job_id, LOOK_BACK) if prompt and prompt.remember else []
     remembered = [answer for answer in answers if not is_silence(answer[1])][: prompt.remember if prompt else 0][::-1]
-    parent = tx.runs.get([run.parent]).get(run.parent) if run.parent and run.trigger == AFTER else None
+    parent = tx.runs.get([run.parent_id]).get(run.parent_id) if run.parent_id and run.trigger == AFTER else None
     told = "\n".join(filter(None, [parent.output, parent.error])) if parent else ""
     brief = Brief(remembered=remembered, parent=(parent.job, str(parent.status), told) if parent else None)
     if not run.session:
@@ -52,7 +52,9 @@ def news_for(tx: Transaction, key: str) -> dict[str, str]:
 def release_prompts(tx: Transaction, key: str) -> None:
     """A turn is coming. A job's prompt that waited for one has its own rights and targets, so it gets the next."""
     tx.sessions.lock(key, tx.now)
-    released = [run for run in tx.runs.in_session(key, Status.QUEUED) if run.deferred and run.trigger not in MESSAGES]
+    released = [
+        run for run in tx.runs.in_session(key, RunStatus.QUEUED) if run.deferred and run.trigger not in MESSAGES
+    ]
     for run in released:
         run.deferred, run.not_before = False, run.not_before and min(run.not_before, tx.now)
     tx.runs.undefer(released)
@@ -61,14 +63,14 @@ def release_prompts(tx: Transaction, key: str) -> None:
 def mark_told(tx: Transaction, key: str, news: Collection[str]) -> None:
     told = [run for run in deferred_messages(tx, key, lock=True) if run.id in news]
     for run in told:
-        run.status, run.reason, run.started_at, run.finished_at = Status.OK, "joined", tx.now, tx.now
+        run.status, run.reason, run.started_at, run.finished_at = RunStatus.OK, "joined", tx.now, tx.now
     tx.runs.save_endings(told)
 
 
 def keep_turn(tx: Transaction, key: str, report: Report, settings: SessionSettings) -> None:
     """Until the agent has begun to answer nothing is kept, so a retry repeats nothing and the news waits on."""
     run, progress = report.run, report.progress
-    if not (progress.lines or progress.resume or (report.outcome and report.outcome.status == Status.OK)):
+    if not (progress.lines or progress.resume or (report.outcome and report.outcome.status == RunStatus.OK)):
         return
     session = tx.sessions.lock(key, tx.now)
     session.active_at, session._resume = tx.now, progress.resume or session._resume
@@ -90,15 +92,15 @@ def file_away(tx: Transaction, run: LedgerRun, settings: Settings) -> bool:
             and not tx.sessions.lock(run.session, tx.now).outside
         ):
             _save(tx, run.session, run, [Line(role="user", text=prompt.text)], settings.sessions)
-            run.status, run.reason, run.finished_at = Status.OK, "joined", tx.now
-    return run.status == Status.OK
+            run.status, run.reason, run.finished_at = RunStatus.OK, "joined", tx.now
+    return run.status == RunStatus.OK
 
 
 def _save(tx: Transaction, key: str, run: LedgerRun, lines: Sequence[Line], settings: SessionSettings) -> None:
-    lines = fitted(lines, settings.max_tokens)
+    lines = fitted(lines, settings.keep_tokens)
     tx.sessions.save_turn(
-        Turn(run_id=run.id, session=key, at=run.started_at or tx.now, tokens=tokens_in(lines), lines=lines)
+        Turn(run_id=run.id, session=key, at=run.started_at or tx.now, tokens=tokens_in(lines), messages=lines)
     )
     sizes = tx.sessions.sizes(key)
-    if count := too_old([tokens for _, tokens in sizes], settings.max_tokens):
+    if count := too_old([tokens for _, tokens in sizes], settings.keep_tokens):
         tx.sessions.drop_turns(key, [run_id for run_id, _ in sizes[:count]])

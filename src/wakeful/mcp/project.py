@@ -19,7 +19,7 @@ from wakeful.hosting.handover import InboxMessage
 from wakeful.hosting.inbox import Inbox
 from wakeful.insight.status import hosts_of
 from wakeful.ledger.turns import mark_told, news_for
-from wakeful.model.run import Status
+from wakeful.model.run import RunStatus
 from wakeful.model.session_keys import session_of
 from wakeful.model.tool import ToolResult
 from wakeful.scheduler import Scheduler
@@ -38,7 +38,7 @@ class Project:
         label = re.sub(r"[^\w.-]", "-", folder.name)[:40]
         name = f"session:project-{label}-{sha256(bytes(folder)).hexdigest()[:8]}"
         self.scheduler = scheduler
-        self.origin = replace(scheduler._conversation(name, agent), cwd=str(folder))
+        self.origin = replace(scheduler._runtime.checks.conversation(name, agent), cwd=str(folder))
         self.session = session_of(self.origin) or ""
         self.unattended = RUN_MARK in os.environ
         self._inboxes: list[Inbox] = []
@@ -47,7 +47,7 @@ class Project:
         self._calling = threading.Lock()
 
     def __enter__(self) -> Self:
-        with self.scheduler._store.write() as tx:
+        with self.scheduler._runtime.store.write() as tx:
             # Or `serve` would have its own agent answer what is left for the project.
             session = tx.sessions.lock(self.session, tx.now)
             session.outside = True
@@ -70,13 +70,13 @@ class Project:
             self._missed += [
                 f"[Scheduled task {missed.run.job_id} was missed {missed.run.count} times while the project was closed]"
                 for missed in self._inboxes[1].missed
-                if missed.run.status == Status.MISSED
+                if missed.run.status == RunStatus.MISSED
             ]
 
     def due(self) -> Iterator[InboxMessage]:
         """Each is claimed as it is given."""
         for inbox in self._inboxes:
-            with self.scheduler._store.read() as tx:
+            with self.scheduler._runtime.store.read() as tx:
                 head = tx.line.head_of_inbox(inbox.session, catch_up=True)
             if head and head.not_before <= tx.now:
                 yield from inbox.drain()
@@ -94,15 +94,15 @@ class Project:
         """What waits for this client's next turn. A tool call is the only sign of one."""
         news, self._missed = self._missed, []
         keys = [self._inboxes[0].session, *([] if self.is_anothers or self.unattended else [self.session])]
-        with self.scheduler._store.write() as tx:
+        with self.scheduler._runtime.store.write() as tx:
             for key in keys:
                 mark_told(tx, key, waiting := news_for(tx, key))
                 news += waiting.values()
         return news
 
     def _has_a_host(self, session: str) -> bool:
-        with self.scheduler._store.read() as tx:
-            return bool(hosts_of(tx, self.scheduler._machine, session))
+        with self.scheduler._runtime.store.read() as tx:
+            return bool(hosts_of(tx, self.scheduler._runtime.machine, session))
 
     def _host(self, session: str) -> bool:
         if self._has_a_host(session):

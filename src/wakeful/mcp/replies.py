@@ -17,12 +17,14 @@ _HERE = {
     "hook": "A hook hands its prompt to this conversation, between turns.",
     "channel": (
         "Its prompt is pushed to this conversation as a channel notification. Claude Code confirms none, and drops "
-        "them where channels are off. If none arrives, the user should set up `wakeful hook`."
+        "them where channels are off. If none arrives, the user should set up `wakeful claude-hook`."
     ),
 }
 _NO_ANSWER = "Your answer stays in the conversation: it is not stored or delivered."
 _UNWAKEABLE = "This client cannot be woken, so nothing will appear in this conversation. Tell the user so."
-_MEND = "To be woken, an interactive Claude Code needs `wakeful hook` or channels: see `wakeful hook --help`."
+_MEND = (
+    "To be woken, an interactive Claude Code needs `wakeful claude-hook` or channels: see `wakeful claude-hook --help`."
+)
 
 
 def answer(project: Project, way: Way | None, name: str, arguments: Mapping[str, Any] | None) -> ToolResult:
@@ -46,7 +48,7 @@ def answer(project: Project, way: Way | None, name: str, arguments: Mapping[str,
 def _fate(project: Project, way: Way | None, task: Mapping[str, Any]) -> Iterator[str]:
     if task["session"] == ISOLATED:
         agent = agent_of(project.session)
-        profile, prompt = project.scheduler._settings.agent(agent), project.origin.action
+        profile, prompt = project.scheduler._runtime.settings.agent(agent), project.origin.action
         assert isinstance(prompt, Prompt)
         model = models_for(prompt, profile)[0] if profile.kind == "builtin" else profile.kind
         yield from [] if way else [_UNWAKEABLE, _MEND]
@@ -63,7 +65,7 @@ def _obstacles(project: Project, way: Way | None, task: Mapping[str, Any]) -> It
     if not task["durable"]:
         return
     if task["session"] == ISOLATED:
-        for trouble in project.scheduler._engine_troubles(None):
+        for trouble in project.scheduler._runtime.engine_troubles(None):
             yield f"For durable isolated tasks, tell the user: {trouble}"
     elif project.is_anothers:
         yield "Another client has this project open, and gets its durable tasks' prompts until it closes."

@@ -56,7 +56,7 @@ class Waker:
     def run(self) -> None:
         """Until `stop`."""
         fault = None
-        with self._project.scheduler._store.watching(lambda topics: self._changed.set()):
+        with self._project.scheduler._runtime.store.watching(lambda topics: self._changed.set()):
             while not self._stopped:
                 try:
                     self.run_once()
@@ -86,7 +86,7 @@ class Waker:
         for message in self._project.due():
             any_due = True
             try:
-                route.send(message.text, message.run.job_id)
+                route.send(message.text, message.context.job_id)
             except OSError as error:
                 message.fail(f"it may not have reached the client, which had just gone or stopped: {error!r}")
                 break

@@ -114,5 +114,11 @@ class Reminder:
 
 Action = Prompt | Command | Call | Reminder
 ACTIONS: dict[str, type[Action]] = {action.kind: action for action in (Prompt, Command, Call, Reminder)}
+# The field that says what each kind is to do.
+TEXT_FIELD = {Prompt.kind: "text", Command.kind: "shell", Call.kind: "function", Reminder.kind: "text"}
 # The kinds whose whole point is that somebody reads their output.
 FOR_PEOPLE = (Prompt.kind, Reminder.kind)
+
+
+def text_of(action: Action) -> str:
+    return str(getattr(action, TEXT_FIELD[action.kind]))

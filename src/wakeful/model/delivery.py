@@ -5,7 +5,7 @@ from datetime import datetime
 from enum import StrEnum
 from typing import Any
 
-from wakeful.model.message import Kind
+from wakeful.model.channel import Kind
 from wakeful.model.target import redacted
 from wakeful.schedules.moments import iso
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from wakeful.model.actions import ACTIONS
+from wakeful.model.actions import ACTIONS, TEXT_FIELD
 from wakeful.model.definition import job_to_json, options_of
 from wakeful.model.job import Job
 
@@ -18,5 +18,5 @@ def entry_of(job: Job) -> dict[str, Any]:
     options = job_to_json(job, defaults=False)
     schedule, action = options.pop("schedule"), options.pop("action")
     when = {_SCHEDULE_KEYS.get(key, key): value for key, value in schedule.items() if key != "kind" and value}
-    what = {_KEY_OF_KIND[action.pop("kind")]: action.pop(next(iter(action)))}
+    what = {_KEY_OF_KIND[action.pop("kind")]: action.pop(TEXT_FIELD[job.action.kind])}
     return {"name": job.name, **when, **what, **action, **options}

@@ -50,7 +50,7 @@ class JobRecord:
     name: str
     owner: str | None = None
     state: JobState = JobState.ACTIVE
-    # Why it is not active: user, failures, done, times, until or agent.
+    # Why it is not active: user, failures, done, times, until or agent_done.
     reason: str | None = None
     created_at: datetime
     # Occurrences settled, scheduled runs started, failures in a row, and occurrences whose rows were pruned.
@@ -119,8 +119,9 @@ class JobRecord:
             return self._next_run_at
         return next(timeline_of(self, self.definition).open_times(), None)
 
-    def is_overdue(self, now: datetime) -> bool:
-        return self._next_run_at is not None and now - self._next_run_at > OVERDUE_AFTER
+    @property
+    def overdue(self) -> bool:
+        return is_overdue(self, datetime.now(UTC))
 
     def to_json(self, now: datetime | None = None) -> dict[str, Any]:
         data: dict[str, Any] = {"id": self.id, "name": self.name, "enabled": self.enabled and not self.error}
@@ -134,7 +135,7 @@ class JobRecord:
             "reason": self.reason,
             "error": self.error,
             "next_run_at": None if self.error else iso(self.next_run_at),
-            "overdue": self.is_overdue(now or datetime.now(UTC)),
+            "overdue": is_overdue(self, now or datetime.now(UTC)),
             "created_at": iso(self.created_at),
             "occurrences": self.occurrences,
             "runs": self.runs,
@@ -144,6 +145,10 @@ class JobRecord:
             "made_by": self.made_by,
             "source": self.source,
         }
+
+
+def is_overdue(record: JobRecord, now: datetime) -> bool:
+    return record._next_run_at is not None and now - record._next_run_at > OVERDUE_AFTER
 
 
 def define(record: JobRecord, job: Job) -> None:

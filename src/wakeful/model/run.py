@@ -22,7 +22,7 @@ CHAT, WAKE, DELIVERY, NOTICE, BACKGROUND = "chat", "wake", "delivery", "notice",
 MESSAGES = (CHAT, WAKE, DELIVERY, NOTICE)
 
 
-class Status(StrEnum):
+class RunStatus(StrEnum):
     QUEUED = "queued"
     RUNNING = "running"
     OK = "ok"
@@ -34,8 +34,8 @@ class Status(StrEnum):
     MISSED = "missed"
 
 
-OPEN = (Status.QUEUED, Status.RUNNING)
-FAILURES = (Status.FAILED, Status.TIMED_OUT, Status.INTERRUPTED)
+OPEN = (RunStatus.QUEUED, RunStatus.RUNNING)
+FAILURES = (RunStatus.FAILED, RunStatus.TIMED_OUT, RunStatus.INTERRUPTED)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -83,8 +83,10 @@ class Run:
     first_scheduled_for: datetime | None = None
     attempt: int = 1
     count: int = 1
-    status: Status
+    status: RunStatus
     reason: str | None = None
+    # When it may start, which is also its place in line. A catch-up run has none until it is given its turn.
+    not_before: datetime | None = None
     started_at: datetime | None = None
     finished_at: datetime | None = None
     output: str | None = None
@@ -93,7 +95,7 @@ class Run:
     usage: Usage | None = None
     session: str | None = None
     # The run that this one follows from.
-    parent: str | None = None
+    parent_id: str | None = None
     # The tool calls that it was not allowed.
     refusals: Sequence[str] | None = None
     # The `path` and `branch` of its git worktree, while there is one.
@@ -119,8 +121,6 @@ class LedgerRun(Run):
     catch_up: bool = False
     # Waits while another run of its job is running.
     exclusive: bool = True
-    # Also its place in line. A catch-up run has none until it is given its turn.
-    not_before: datetime | None = None
     generation: str | None = None
     # Why somebody asked for it to be stopped.
     stop_reason: str | None = None
@@ -152,11 +152,14 @@ class LogEntry(NamedTuple):
     kind: str
     text: str
 
+    def to_json(self) -> dict[str, Any]:
+        return self._asdict()
+
 
 class Outcome(NamedTuple):
     """How a run ended."""
 
-    status: Status
+    status: RunStatus
     reason: str | None = None
     output: str | None = None
     error: str | None = None

@@ -32,10 +32,16 @@ class Turn:
     session: str
     at: datetime
     tokens: int
-    lines: Sequence[Line]
+    messages: Sequence[Line]
 
     def to_json(self) -> dict[str, Any]:
-        return {"run_id": self.run_id, "at": iso(self.at), "tokens": self.tokens, "messages": list(self.lines)}
+        return {
+            "run_id": self.run_id,
+            "session": self.session,
+            "at": iso(self.at),
+            "tokens": self.tokens,
+            "messages": list(self.messages),
+        }
 
 
 @dataclass(kw_only=True)
@@ -47,7 +53,7 @@ class Session:
     outside: bool = False
     # The process that is attached to it, and the run that has its turn.
     host: str | None = None
-    running: str | None = None
+    run_id: str | None = None
     waiting: int = 0
     turns: int = 0
     tokens: int = 0
@@ -59,7 +65,7 @@ class Session:
 
     def to_json(self) -> dict[str, Any]:
         data = {
-            name: getattr(self, name) for name in ("key", "outside", "host", "running", "waiting", "turns", "tokens")
+            name: getattr(self, name) for name in ("key", "outside", "host", "run_id", "waiting", "turns", "tokens")
         }
         return data | {"created_at": iso(self.created_at), "active_at": iso(self.active_at)}
 

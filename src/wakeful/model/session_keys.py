@@ -9,7 +9,8 @@ from wakeful.model.actions import ISOLATED, Prompt
 from wakeful.model.definition import TARGET_OPTIONS
 from wakeful.model.fields import checked_name
 from wakeful.model.job import Job
-from wakeful.model.settings import DEFAULT_AGENT, Settings
+from wakeful.model.profiles import DEFAULT_AGENT
+from wakeful.model.settings import Settings
 from wakeful.model.target import SESSION, kind_of
 
 MAIN = "main"

@@ -1,22 +1,13 @@
 """The contents of config.toml."""
 
-import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from datetime import timedelta
 from hashlib import sha256
-from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Self
 
 from pydantic import (
     AfterValidator,
-    BaseModel,
-    BeforeValidator,
-    ConfigDict,
     Field,
-    PlainValidator,
-    ValidationError,
-    ValidationInfo,
-    field_validator,
     model_validator,
 )
 
@@ -26,176 +17,21 @@ from wakeful.model.fields import (
     NO_BOOLEAN,
     Count,
     Duration,
-    ModelName,
     Name,
     PositiveDuration,
-    Text,
-    explain,
-    with_provider,
 )
-from wakeful.model.permissions import Rules
-from wakeful.model.target import kind_of, normal_target, read_targets
+from wakeful.model.profiles import BUILT_IN, DEFAULT_AGENT, NO_PROFILE, AgentProfile, AuthProfile
+from wakeful.model.sections import (
+    Address,
+    ConfigTargets,
+    Reference,
+    Section,
+)
 from wakeful.schedules.zones import zone_name
 
 MOST_SLOTS = 10_000
-# What the agent is called in session keys where the config names none.
-DEFAULT_AGENT = "default"
-BUILT_IN = "builtin"
 Dollars = Annotated[float, Field(ge=0, le=10**6), NO_BOOLEAN]
 Slots = Annotated[int, Field(ge=1, le=MOST_SLOTS), NO_BOOLEAN]
-
-
-def _beside_the_config(path: str, info: ValidationInfo) -> str:
-    """The validation's context is the config file's folder. Processes that share it run in different ones."""
-    return path if path.startswith("~") or not info.context else str(Path(info.context, path))
-
-
-ConfigPath = Annotated[Text, AfterValidator(_beside_the_config)]
-ConfigTargets = Annotated[Sequence[str], PlainValidator(lambda given, info: read_targets(given, info.context))]
-
-
-class Section(BaseModel):
-    model_config = ConfigDict(frozen=True, defer_build=True)
-
-    @model_validator(mode="before")
-    @classmethod
-    def _no_unknown_keys(cls, data: Any) -> Any:
-        if not isinstance(data, dict | cls):
-            # The value is not repeated, since it may well be a secret.
-            raise ValueError(f"must be a table, with keys from among {', '.join(cls.model_fields)}")
-        if isinstance(data, dict):
-            for key in data:
-                if key not in cls.model_fields:
-                    hint = did_you_mean(key, cls.model_fields) or f" The keys here are {', '.join(cls.model_fields)}."
-                    raise ValueError(f"there is no key {quoted(key)}.{hint}")
-        return data
-
-
-class Secret(Section):
-    """Where a secret is to be found. The secret itself is never in the config or the store."""
-
-    env: Text | None = None
-    file: ConfigPath | None = None
-    command: Text | None = None
-
-    @field_validator("env")
-    @classmethod
-    def _is_a_name(cls, env: str | None) -> str | None:
-        # The value is not repeated, since it may well be the secret.
-        if env and not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", env):
-            raise ValueError("must be the name of an environment variable, not its value")
-        return env
-
-    @model_validator(mode="after")
-    def _one_source(self) -> Self:
-        if sum(source is not None for source in (self.env, self.file, self.command)) > 1:
-            raise ValueError("give only one of env, file and command")
-        return self
-
-    @property
-    def given(self) -> bool:
-        return bool(self.env or self.file or self.command)
-
-
-class AuthProfile(Secret):
-    """One way into a provider: a key, an endpoint, or both."""
-
-    # Without one, it serves the provider of the agent's own model.
-    provider: Text | None = None
-    base_url: Text | None = None
-
-    @model_validator(mode="after")
-    def _has_a_key_or_an_endpoint(self) -> Self:
-        if not self.given and not self.base_url:
-            raise ValueError("say where the key is with env, file or command, or give a base_url that needs none")
-        if self.base_url and not self.base_url.startswith(("http://", "https://")):
-            raise ValueError("base_url must start with http:// or https://")
-        return self
-
-
-class SecretReference(Secret):
-    @model_validator(mode="after")
-    def _is_given(self) -> Self:
-        if not self.given:
-            raise ValueError("say where it is with env, file or command")
-        return self
-
-
-def _reference(value: object) -> object:
-    # The value is not repeated, since it may well be the secret.
-    if not isinstance(value, dict | SecretReference):
-        raise ValueError('must say where the secret is, such as { env = "NAME" } or { file = "PATH" }')
-    return value
-
-
-def _address(value: object, info: ValidationInfo) -> str | SecretReference:
-    if isinstance(value, str):
-        if kind_of(value) in ("name", "session"):
-            raise ValueError("must be a URL or file:PATH")
-        return normal_target(value, info.context)
-    try:
-        return SecretReference.model_validate(_reference(value), context=info.context)
-    except ValidationError as error:
-        raise ValueError(explain(error)) from None
-
-
-Reference = Annotated[SecretReference, BeforeValidator(_reference)]
-# A URL, or where to find one that has a secret in it.
-Address = Annotated[str | SecretReference, PlainValidator(_address)]
-
-
-class McpServer(Section):
-    """A program to start, or a URL."""
-
-    command: list[Text] = []
-    url: Text | None = None
-    env: dict[str, str | SecretReference] = {}
-    headers: dict[str, str | SecretReference] = {}
-
-    @model_validator(mode="after")
-    def _one_way(self) -> Self:
-        if bool(self.command) == bool(self.url):
-            raise ValueError('give either command = ["PROGRAM", "ARGUMENT"] or url')
-        return self
-
-
-def _program_beside_the_config(command: list[str], info: ValidationInfo) -> list[str]:
-    return [_beside_the_config(command[0], info), *command[1:]] if command and "/" in command[0] else command
-
-
-class AgentProfile(Section):
-    # Any other kind is an outside agent, which `command` starts.
-    kind: Name = BUILT_IN
-    command: Annotated[list[Text], AfterValidator(_program_beside_the_config)] = []
-    model: ModelName | None = None
-    fallbacks: list[ModelName] = []
-    auth: list[str] = []
-    instructions: str | None = None
-    workspace: ConfigPath | None = None
-    allow: Rules = ()
-    deny: Rules = ()
-    sandbox: bool = False
-    # Whether the sandbox has the network.
-    network: bool = False
-    # Variables that the shell gets although they look like keys.
-    keep_env: list[str] = []
-    mcp_servers: dict[Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]{1,30}$")], McpServer] = {}
-    # It cannot be held to the shared budgets during a run, and the user accepts that.
-    unmetered: bool = False
-    # Model requests in one turn.
-    max_steps: Count = 100
-
-    @model_validator(mode="after")
-    def _fits_the_built_in_agent(self) -> Self:
-        if self.kind == BUILT_IN:
-            if self.command:
-                raise ValueError('has a command, which the built-in agent does not run: give it a kind, such as "acp"')
-            for model in filter(None, [self.model, *self.fallbacks]):
-                with_provider(model)
-        return self
-
-
-_NO_PROFILE = AgentProfile.model_construct()
 
 
 class ChannelSettings(Section):
@@ -250,8 +86,8 @@ class CatchUpSettings(Section):
 
 
 class HistorySettings(Section):
-    max_age: PositiveDuration = timedelta(days=90)
-    max_runs: Count = 10_000
+    keep_for: PositiveDuration = timedelta(days=90)
+    keep_runs: Count = 10_000
 
 
 class Price(Section):
@@ -281,7 +117,7 @@ class BudgetSettings(Budget):
 class SessionSettings(Section):
     # Another name for `main`.
     main_key: Name = "main"
-    max_tokens: Annotated[int, Field(ge=100, le=10**7)] = 40_000
+    keep_tokens: Annotated[int, Field(ge=100, le=10**7)] = 40_000
 
 
 class ToolSettings(Section):
@@ -304,13 +140,13 @@ class Settings(Section):
     tools: ToolSettings = Field(default_factory=ToolSettings.model_construct)
     monitor: MonitorSettings = Field(default_factory=MonitorSettings.model_construct)
     engine: EngineSettings = Field(default_factory=EngineSettings.model_construct)
-    concurrency: ConcurrencySettings = Field(default_factory=ConcurrencySettings.model_construct)
+    shared_concurrency: ConcurrencySettings = Field(default_factory=ConcurrencySettings.model_construct)
     catch_up: CatchUpSettings = Field(default_factory=CatchUpSettings.model_construct)
     history: HistorySettings = Field(default_factory=HistorySettings.model_construct)
 
     @model_validator(mode="after")
     def _names_refer_to_something(self) -> Self:
-        for name in (self.default_agent, *self.concurrency.agents):
+        for name in (self.default_agent, *self.shared_concurrency.agents):
             self.agent(name)
         for agent, profile in self.agents.items():
             if ":" in agent:
@@ -333,7 +169,7 @@ class Settings(Section):
         if name is None or (name == DEFAULT_AGENT and name not in self.agents):
             name = self.default_agent or (DEFAULT_AGENT if DEFAULT_AGENT in self.agents else None)
         if name is None:
-            return _NO_PROFILE
+            return NO_PROFILE
         if name not in self.agents:
             raise InvalidInput(
                 f"there is no agent {quoted(name)}: add it under [agents] in the config."

@@ -6,7 +6,7 @@ from wakeful.model.run import Usage
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Spending:
+class UsageTotal:
     """A sum from the books."""
 
     runs: int = 0
@@ -16,19 +16,8 @@ class Spending:
     # In US dollars, of the requests whose price is known.
     known_cost: float = 0.0
     # How many requests have no known price, and how many got no answer, so that their input is a guess.
-    unpriced: int = 0
-    unanswered: int = 0
-
-    @classmethod
-    def of(cls, usage: Usage, *, unanswered: bool = False) -> "Spending":
-        return cls(
-            requests=usage.requests,
-            input_tokens=usage.input_tokens,
-            output_tokens=usage.output_tokens,
-            known_cost=usage.cost or 0.0,
-            unpriced=max(1, usage.requests) if usage.cost is None else 0,
-            unanswered=int(unanswered),
-        )
+    unpriced_requests: int = 0
+    unanswered_requests: int = 0
 
     @property
     def tokens(self) -> int:
@@ -37,16 +26,28 @@ class Spending:
     @property
     def cost(self) -> float | None:
         """None where any of it is unknown."""
-        return None if self.unpriced else round(self.known_cost, 10)
+        return None if self.unpriced_requests else round(self.known_cost, 10)
 
-    def amount(self, measure: Measure) -> float:
-        return {"runs": self.runs, "tokens": self.tokens, "cost": self.known_cost}[measure]
-
-    def __add__(self, other: "Spending") -> "Spending":
-        return Spending(
+    def __add__(self, other: "UsageTotal") -> "UsageTotal":
+        return UsageTotal(
             **{field.name: getattr(self, field.name) + getattr(other, field.name) for field in fields(self)}
         )
 
     def to_json(self) -> dict[str, Any]:
         data = {field.name: getattr(self, field.name) for field in fields(self)}
         return data | {"tokens": self.tokens, "cost": self.cost, "known_cost": round(self.known_cost, 10)}
+
+
+def total_of(usage: Usage, *, unanswered: bool = False) -> UsageTotal:
+    return UsageTotal(
+        requests=usage.requests,
+        input_tokens=usage.input_tokens,
+        output_tokens=usage.output_tokens,
+        known_cost=usage.cost or 0.0,
+        unpriced_requests=max(1, usage.requests) if usage.cost is None else 0,
+        unanswered_requests=int(unanswered),
+    )
+
+
+def amount_of(total: UsageTotal, measure: Measure) -> float:
+    return {"runs": total.runs, "tokens": total.tokens, "cost": total.known_cost}[measure]

@@ -75,11 +75,11 @@ class ToolResult(str):
 
     is_error = False
 
-    @classmethod
-    def error(cls, text: str) -> "ToolResult":
-        result = cls(text)
-        result.is_error = True
-        return result
+
+def tool_error(text: str) -> ToolResult:
+    result = ToolResult(text)
+    result.is_error = True
+    return result
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 from datetime import datetime, timedelta
 
 from wakeful.model.job import Job
-from wakeful.model.run import FAILURES, Outcome, Status
+from wakeful.model.run import FAILURES, Outcome, RunStatus
 
 BACK_OFF = tuple(timedelta(seconds=seconds) for seconds in (30, 60, 300, 900, 3600))
 # What a passing provider fault gets, and an interruption under `on_interrupt="retry"`, whatever `retries` says.
@@ -17,7 +17,7 @@ def plan_retry(
     if outcome.status not in FAILURES or outcome.abandoned:
         return None
     delays = BACK_OFF
-    if outcome.status == Status.INTERRUPTED:
+    if outcome.status == RunStatus.INTERRUPTED:
         allowed = max(job.retries, FREE_RETRIES) if job.on_interrupt == "retry" or outcome.passing else 0
         # The run was most likely not at fault, so the first repeat need not wait.
         delays = (timedelta(), *BACK_OFF)

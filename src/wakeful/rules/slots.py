@@ -6,7 +6,8 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import NamedTuple
 
-from wakeful.model.settings import DEFAULT_AGENT, Settings
+from wakeful.model.profiles import DEFAULT_AGENT
+from wakeful.model.settings import Settings
 
 
 class Lane(NamedTuple):
@@ -56,13 +57,13 @@ class Shares:
     profiles: Counter[str] = field(default_factory=Counter)
 
     def owner_is_full(self, owner: str) -> bool:
-        limits = self.settings.concurrency
+        limits = self.settings.shared_concurrency
         limit = limits.owners.get(owner, limits.each_owner) if owner else None
         return limit is not None and self.owners[owner] >= limit
 
     def full_profiles(self) -> set[str]:
         full: set[str] = set()
-        for agent, limit in self.settings.concurrency.agents.items():
+        for agent, limit in self.settings.shared_concurrency.agents.items():
             is_default = self.settings.agent(agent) is self.settings.agent(None) or agent == DEFAULT_AGENT
             names = {agent, "", self.settings.default_agent or DEFAULT_AGENT} if is_default else {agent}
             names |= {DEFAULT_AGENT} if is_default and DEFAULT_AGENT not in self.settings.agents else set()
@@ -71,7 +72,7 @@ class Shares:
 
 
 def has_limits(settings: Settings) -> bool:
-    limits = settings.concurrency
+    limits = settings.shared_concurrency
     return bool(limits.each_owner or limits.owners or limits.agents)
 
 

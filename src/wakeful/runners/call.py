@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 
 from wakeful.errors import quoted
 from wakeful.model.actions import Call
-from wakeful.model.context import CURRENT, RunContext, RunFailed, Runner
+from wakeful.model.context import CURRENT, LiveRun, RunFailed, Runner
 from wakeful.model.job import Job
 from wakeful.system.threads import in_thread
 
@@ -24,7 +24,7 @@ class CallRunner(Runner):
     def __init__(self) -> None:
         self._functions: dict[str, Callable[..., Any]] = {}
 
-    async def run(self, job: Job, context: RunContext) -> str | None:
+    async def run(self, job: Job, context: LiveRun) -> str | None:
         assert isinstance(job.action, Call)
         CURRENT.set(context)
         name = str(job.action.function)
@@ -60,7 +60,7 @@ def _find(name: str, folder: str | None) -> Callable[..., Any]:
     return function
 
 
-async def _on_thread(work: Callable[[], T], context: RunContext) -> T:
+async def _on_thread(work: Callable[[], T], context: LiveRun) -> T:
     thread = in_thread(work, "wakeful-call")
     try:
         return await asyncio.shield(thread)
@@ -68,6 +68,6 @@ async def _on_thread(work: Callable[[], T], context: RunContext) -> T:
         # A thread cannot be stopped. It has its flag, and the run lasts until it ends or the engine abandons it.
         with suppress(Exception, SystemExit):
             result = await thread
-            context._ran_its_course = not context._saw_stop and not inspect.isawaitable(result)
+            context.ran_its_course = not context.saw_stop and not inspect.isawaitable(result)
             return result
         raise

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
 from wakeful.model.actions import Command
-from wakeful.model.context import RunContext, RunFailed, Runner, require_folder
+from wakeful.model.context import LiveRun, RunFailed, Runner, require_folder
 from wakeful.model.job import Job
 from wakeful.model.output import Output
 from wakeful.workspace.process import exit_in_words, run_process
@@ -13,14 +13,14 @@ STDERR_IN_ERROR = 2000
 
 
 class CommandRunner(Runner):
-    async def run(self, job: Job, context: RunContext) -> str:
+    async def run(self, job: Job, context: LiveRun) -> str:
         assert isinstance(job.action, Command)
-        stdout = context._printed = Output()
+        stdout = context.printed = Output()
         await run_shell(job.action.shell, job.cwd, context, stdout)
         return str(stdout)
 
 
-async def run_shell(shell: str, cwd: str | None, context: RunContext, stdout: Output) -> None:
+async def run_shell(shell: str, cwd: str | None, context: LiveRun, stdout: Output) -> None:
     """Logs all that it prints, and raises unless it succeeds."""
     require_folder(cwd)
     stderr = ""
@@ -47,10 +47,10 @@ class ShellFailed(RunFailed):
 
 
 @contextmanager
-def _input_files(context: RunContext) -> Iterator[dict[str, str]]:
+def _input_files(context: LiveRun) -> Iterator[dict[str, str]]:
     """Text from elsewhere goes through a file, so that it is never part of a command line."""
     inputs = {"WAKEFUL_PARENT_OUTPUT_FILE": context.parent_output, "WAKEFUL_GATE_OUTPUT_FILE": context.gate_output}
-    variables = {"WAKEFUL_PARENT_STATUS": context._brief.parent[1]} if context._brief.parent else {}
+    variables = {"WAKEFUL_PARENT_STATUS": context.brief.parent[1]} if context.brief.parent else {}
     with ExitStack() as files:
         for name, text in inputs.items():
             if text is not None:

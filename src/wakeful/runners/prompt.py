@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 from wakeful.agent.surroundings import Surroundings
 from wakeful.errors import InvalidInput
 from wakeful.model.actions import Prompt
-from wakeful.model.context import RunContext, RunFailed, Runner
+from wakeful.model.context import LiveRun, RunFailed, Runner
 from wakeful.model.job import Job
 from wakeful.model.settings import Settings
 from wakeful.runners.outside.errand import Errand
@@ -26,11 +26,11 @@ class PromptRunner(Runner):
         self._store, self._surroundings = store, surroundings
         self._agent: BuiltInAgent | None = None
 
-    async def run(self, job: Job, context: RunContext) -> str:
+    async def run(self, job: Job, context: LiveRun) -> str:
         assert isinstance(job.action, Prompt)
         if audience := self._surroundings.audience_of(context):
-            audience.turn_began(context._run, job.action)
-        if outside := _outside(job, context._settings):
+            audience.turn_began(context.row, job.action)
+        if outside := _outside(job, context.settings):
             return await self._send(outside, job, context)
         return await (await self._loaded()).run(job, context)
 
@@ -47,9 +47,9 @@ class PromptRunner(Runner):
         if self._agent:
             await self._agent.close()
 
-    async def _send(self, agent: "OutsideAgent", job: Job, context: RunContext) -> str:
+    async def _send(self, agent: "OutsideAgent", job: Job, context: LiveRun) -> str:
         # The budget may be newer than the job.
-        if context._brief.metered and not (agent.metered or agent.profile.unmetered):
+        if context.brief.metered and not (agent.metered or agent.profile.unmetered):
             raise RunFailed(
                 f"a budget of tokens or cost holds for this run, but an agent of kind {agent.profile.kind} cannot be "
                 "stopped at a limit: set unmetered = true in its profile to accept that",

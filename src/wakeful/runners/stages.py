@@ -4,7 +4,7 @@ import re
 from dataclasses import replace
 
 from wakeful.model.actions import Prompt
-from wakeful.model.context import RunContext, RunFailed, Runner, RunSkipped
+from wakeful.model.context import LiveRun, RunFailed, Runner, RunSkipped
 from wakeful.model.fields import LONGEST_TEXT
 from wakeful.model.job import Job
 from wakeful.rules.sending import is_silence
@@ -17,7 +17,7 @@ from wakeful.workspace.folders import workspace_of
 _NO_TASK = re.compile(r"#+(\s.*)?|[-*_=\s]*|[-*+]\s*\[\s?\]|[-*+]\s*\[[xX]\].*")
 
 
-async def in_stages(runner: Runner, job: Job, context: RunContext, clock: Clock) -> str | None:
+async def in_stages(runner: Runner, job: Job, context: LiveRun, clock: Clock) -> str | None:
     if job.gate or job.gate_on_change:
         with clock.real_work():
             await pass_gates(job, context)
@@ -25,19 +25,19 @@ async def in_stages(runner: Runner, job: Job, context: RunContext, clock: Clock)
     if job.worktree:
         from wakeful.workspace.worktree import worktree
 
-        folder = workspace_of(job, context._settings) if isinstance(job.action, Prompt) else job.cwd
+        folder = workspace_of(job, context.settings) if isinstance(job.action, Prompt) else job.cwd
         async with worktree(str(folder or "."), context, clock) as inner:
             answer = await runner.run(replace(job, cwd=inner), context)
     else:
         answer = await runner.run(job, context)
     # A job's end must not pass in silence.
-    return context._summary if context._summary and is_silence(answer or "") else answer
+    return context.summary if context.summary and is_silence(answer or "") else answer
 
 
-def read_checklist(job: Job, context: RunContext) -> None:
+def read_checklist(job: Job, context: LiveRun) -> None:
     if not (name := job.action.checklist if isinstance(job.action, Prompt) else None):
         return
-    path = workspace_of(job, context._settings) / expanded(name)
+    path = workspace_of(job, context.settings) / expanded(name)
     try:
         text = path.read_text(encoding="utf-8-sig") if path.is_file() and path.stat().st_size <= LONGEST_TEXT else None
     except (OSError, UnicodeDecodeError):
@@ -46,6 +46,6 @@ def read_checklist(job: Job, context: RunContext) -> None:
         raise RunFailed(f"the checklist {path} cannot be read: save it as UTF-8, under 256 KiB", reason="preflight")
     lines = re.sub(r"(?s)<!--.*?(-->|$)", "", text or "").splitlines()
     if not all(_NO_TASK.fullmatch(line.strip()) for line in lines):
-        context._checklist = text
-    elif not context._brief.news:
+        context.checklist = text
+    elif not context.brief.news:
         raise RunSkipped("idle")

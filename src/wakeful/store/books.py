@@ -7,7 +7,7 @@ from typing import Any
 from sqlalchemy import bindparam, func, select
 
 from wakeful.model.fields import LONGEST_NAME
-from wakeful.model.spending import Spending
+from wakeful.model.spending import UsageTotal
 from wakeful.schedules.moments import FIRST
 from wakeful.store.tables import commits, spending, told
 from wakeful.store.topics import Queries
@@ -15,7 +15,7 @@ from wakeful.store.topics import Queries
 SLOT = timedelta(minutes=15)
 
 _c = spending.c
-_AMOUNTS = [field.name for field in fields(Spending)]
+_AMOUNTS = [field.name for field in fields(UsageTotal)]
 _SUMS = [func.coalesce(func.sum(_c[name]), 0) for name in _AMOUNTS]
 _SINCE = select(*_SUMS).where(_c.account == bindparam("account"), _c.slot >= bindparam("since"))
 _OF_JOBS = _c.account.startswith("job:")
@@ -25,11 +25,11 @@ class Books(Queries):
     """What each account has spent, by the quarter of an hour."""
 
     @cached_property
-    def _unwritten(self) -> dict[tuple[str, datetime, str, str], tuple[str, Spending]]:
+    def _unwritten(self) -> dict[tuple[str, datetime, str, str], tuple[str, UsageTotal]]:
         return {}
 
     def add(
-        self, account: str, now: datetime, more: Spending, *, job: str = "", model: str = "", owner: str = ""
+        self, account: str, now: datetime, more: UsageTotal, *, job: str = "", model: str = "", owner: str = ""
     ) -> None:
         key = account, now - (now - FIRST) % SLOT, model[:LONGEST_NAME], owner
         self._unwritten[key] = job, self._unwritten[key][1] + more if key in self._unwritten else more
@@ -46,7 +46,7 @@ class Books(Queries):
             upsert = insert.on_conflict_do_update(index_elements=spending.primary_key, set_=sums)
             self._execute(upsert.returning(_c.account), rows)
 
-    def since(self, account: str, since: datetime) -> Spending:
+    def since(self, account: str, since: datetime) -> UsageTotal:
         stored = _sum(self._execute(_SINCE, {"account": account, "since": since}).one())
         return sum(
             (more for key, (_, more) in self._unwritten.items() if key[0] == account and key[1] >= since), stored
@@ -57,7 +57,7 @@ class Books(Queries):
 
     def grouped(
         self, by: Sequence[str], since: datetime, *, account: str | None = None, owner: str | None = None
-    ) -> list[tuple[tuple[Any, ...], Spending]]:
+    ) -> list[tuple[tuple[Any, ...], UsageTotal]]:
         """The jobs' accounts, summed by some of account, job, owner, model and slot."""
         keys = [_c[name] for name in by]
         query = select(*keys, *_SUMS).where(_c.slot >= since, (_c.account == account) if account else _OF_JOBS)
@@ -75,6 +75,6 @@ class Books(Queries):
         self._execute(commits.delete().where(commits.c.at < now - timedelta(days=1)))
 
 
-def _sum(row: Iterable[Any]) -> Spending:
+def _sum(row: Iterable[Any]) -> UsageTotal:
     amounts: dict[str, Any] = {n: float(v) if n == "known_cost" else int(v) for n, v in zip(_AMOUNTS, row, strict=True)}
-    return Spending(**amounts)
+    return UsageTotal(**amounts)

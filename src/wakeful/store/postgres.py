@@ -2,7 +2,6 @@
 
 import json
 import logging
-import re
 import tempfile
 import threading
 import time
@@ -11,10 +10,8 @@ from contextlib import closing, contextmanager, suppress
 from hashlib import sha256
 from pathlib import Path
 from typing import Any
-from urllib.parse import parse_qsl, quote, urlencode
 
 import psycopg
-from psycopg.conninfo import conninfo_to_dict
 from sqlalchemy import Connection, Table, create_engine, text
 from sqlalchemy.dialects.postgresql import insert
 from sqlalchemy.exc import DataError, DBAPIError, IntegrityError
@@ -22,6 +19,7 @@ from sqlalchemy.exc import DataError, DBAPIError, IntegrityError
 from wakeful.errors import InvalidInput, StoreError
 from wakeful.model.ids import new_id
 from wakeful.store.database import OnChange
+from wakeful.store.postgres_url import location_of, read_url
 from wakeful.store.prepared import Cursor
 from wakeful.store.tables import metadata
 from wakeful.store.topics import Collision, Topic
@@ -31,8 +29,6 @@ from wakeful.system.clock import Clock
 POLL_SECONDS = 2.0
 # How long to go on asking whether a commit went through, where its answer was lost.
 DOUBT_SECONDS = 30.0
-# Without these, a server that vanishes leaves its clients waiting for hours. The URL may give others.
-_CONNECTING = {"connect_timeout": 10, "keepalives_idle": 10, "keepalives_interval": 3, "tcp_user_timeout": 20_000}
 
 _IN_SCHEMA = "SELECT clock_timestamp(), set_config('search_path', :schema, true)"
 # A process that is frozen in a transaction loses it, and so holds up the others no longer than this.
@@ -66,8 +62,8 @@ class PostgreSQL:
 
     def __init__(self, url: str, clock: Clock) -> None:
         self._clock = clock
-        self._parameters, self._schema = _parse(url)
-        self.location, self.files = _location(self._parameters, self._schema), list[Path]()
+        self._parameters, self._schema = read_url(url)
+        self.location, self.files = location_of(self._parameters, self._schema), list[Path]()
         self._channel, self._origin = f"wakeful_{sha256(self._schema.encode()).hexdigest()[:16]}", new_id()
         # A name for each write transaction that is open at one time.
         self._free_writers: list[str] = []
@@ -254,29 +250,3 @@ class PostgreSQL:
             else:
                 fault = f"refused a statement ({said})."
             raise StoreError(f"the store {self.location} {fault}") from None
-
-
-def _parse(url: str) -> tuple[dict[str, Any], str]:
-    """libpq's parameters, and our own `schema`. No error repeats the URL, which may hold a password."""
-    address, _, query = re.sub(r"^\w+(\+\w+)?://", "postgresql://", url).partition("?")
-    options = dict(parse_qsl(query.replace("+", "%2B"), keep_blank_values=True))
-    schema = options.pop("schema", "wakeful")
-    if not re.fullmatch(r"[a-z_][a-z0-9_]{0,62}", schema):
-        raise InvalidInput("the store's schema must be a name of small letters, digits and underscores")
-    try:
-        given = conninfo_to_dict(f"{address}?{urlencode(options, quote_via=quote)}")
-    except (psycopg.Error, ValueError):
-        given = None
-    # With a bare @ or / in it, a part of the password would be taken for the host or the database, and be shown.
-    if given is None or "@" in f"{given.get('host')}{given.get('port')}{given.get('dbname')}":
-        raise InvalidInput(
-            "the store's URL cannot be read: write it like postgresql://USER:PASSWORD@HOST:5432/DATABASE, "
-            "with any @, /, ? or % in the password percent-encoded"
-        )
-    return {**_CONNECTING, "fallback_application_name": "wakeful", **given, "client_encoding": "UTF8"}, schema
-
-
-def _location(parameters: dict[str, Any], schema: str) -> str:
-    user, port = (parameters.get(name) for name in ("user", "port"))
-    place = f"{f'{user}@' if user else ''}{parameters.get('host', '')}{f':{port}' if port else ''}"
-    return f"postgresql://{place}/{parameters.get('dbname', '')}{f'?schema={schema}' if schema != 'wakeful' else ''}"

@@ -5,7 +5,7 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, Executable, exists, func, select, union_all
 
-from wakeful.model.run import BACKGROUND, NOTICE, UNASKED, LedgerRun, Status
+from wakeful.model.run import BACKGROUND, NOTICE, UNASKED, LedgerRun, RunStatus
 from wakeful.store.prepared import Prepared, among
 from wakeful.store.records import Mapper
 from wakeful.store.tables import PENDING, QUEUED, RUNNING, deliveries, runs
@@ -73,13 +73,13 @@ class Runs(Queries):
     def stop_requests(self) -> dict[str, str]:
         return dict(self._execute(_STOPS).all())
 
-    def in_session(self, session: str, status: Status, *, lock: bool = False) -> list[LedgerRun]:
+    def in_session(self, session: str, status: RunStatus, *, lock: bool = False) -> list[LedgerRun]:
         query = runs.select().where(runs.c.session == session, runs.c.status == status)
         return sorted(self._runs(query.with_for_update() if lock else query), key=lambda run: run.seq or 0)
 
     def deferred_in(self, session: str, *, lock: bool) -> list[LedgerRun]:
         """It passes over any that a claim has locked, which is then waiting no longer."""
-        query = runs.select().where(runs.c.session == session, runs.c.status == Status.QUEUED, runs.c.deferred)
+        query = runs.select().where(runs.c.session == session, runs.c.status == RunStatus.QUEUED, runs.c.deferred)
         return sorted(
             self._runs(query.with_for_update(skip_locked=True) if lock else query), key=lambda run: run.seq or 0
         )
@@ -94,7 +94,9 @@ class Runs(Queries):
 
     def follows(self, job_id: str, parent: str) -> bool:
         return (
-            self._execute(select(runs.c.seq).where(runs.c.job_id == job_id, runs.c.parent == parent).limit(1)).first()
+            self._execute(
+                select(runs.c.seq).where(runs.c.job_id == job_id, runs.c.parent_id == parent).limit(1)
+            ).first()
             is not None
         )
 
@@ -105,7 +107,7 @@ class Runs(Queries):
 
     def started_since(self, job_id: str, since: datetime) -> int:
         query = select(func.count()).where(
-            runs.c.job_id == job_id, runs.c.started_at > since, runs.c.status != Status.SKIPPED
+            runs.c.job_id == job_id, runs.c.started_at > since, runs.c.status != RunStatus.SKIPPED
         )
         return self._execute(query).scalar_one()
 
@@ -122,7 +124,7 @@ class Runs(Queries):
 
     def answers(self, job_id: str, limit: int) -> list[tuple[datetime, str]]:
         """The newest first."""
-        query = select(runs.c.finished_at, runs.c.output).where(runs.c.job_id == job_id, runs.c.status == Status.OK)
+        query = select(runs.c.finished_at, runs.c.output).where(runs.c.job_id == job_id, runs.c.status == RunStatus.OK)
         rows = self._execute(query.where(runs.c.output.is_not(None)).order_by(runs.c.seq.desc()).limit(limit))
         return [(when, output) for when, output in rows]
 
@@ -139,9 +141,12 @@ class Runs(Queries):
         self._execute(late.values(not_before=moment))
         self._changed.add(Topic.RUNS)
 
-    def newest(self, job_id: str | None, limit: int | None, status: str | None = None) -> list[LedgerRun]:
+    def newest(
+        self, job_id: str | None, limit: int | None, status: str | None = None, *, session: str | None = None
+    ) -> list[LedgerRun]:
         conditions: list[ColumnElement[bool]] = [runs.c.job_id == job_id] if job_id else []
         conditions += [runs.c.status == status] if status else []
+        conditions += [runs.c.session == session] if session else []
         return self._runs(runs.select().where(*conditions).order_by(runs.c.seq.desc()).limit(limit))
 
     def last_occurrence(self, job_id: str, *, by: datetime | None = None) -> LedgerRun | None:

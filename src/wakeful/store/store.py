@@ -7,7 +7,7 @@ from pathlib import Path
 
 from sqlalchemy import Connection
 
-from wakeful.errors import InvalidInput, StoreError
+from wakeful.errors import InvalidInput, StoreError, needs_extra
 from wakeful.store.books import Books
 from wakeful.store.cooldowns import Cooldown, Cooldowns
 from wakeful.store.copying import copy_rows
@@ -154,9 +154,7 @@ def _database_at(location: str, clock: Clock) -> Database:
         try:
             from wakeful.store.postgres import PostgreSQL
         except ImportError:
-            raise StoreError(
-                'PostgreSQL needs an extra: run `pip install ".[postgres]"` in wakeful\'s folder'
-            ) from None
+            raise StoreError(needs_extra("PostgreSQL", "postgres")) from None
         return PostgreSQL(location.strip(), clock)
     if is_url:
         if scheme != "sqlite":

@@ -19,7 +19,7 @@ from sqlalchemy import (
 
 from wakeful.model.delivery import DeliveryStatus
 from wakeful.model.record import JobState
-from wakeful.model.run import Status
+from wakeful.model.run import RunStatus
 from wakeful.store.columns import Counter, Json, Moment, Numbers, ProcessText, UsageJson, Word
 
 
@@ -92,7 +92,7 @@ runs = Table(
     Column("first_scheduled_for", Moment),
     Column("attempt", Integer, nullable=False),
     Column("count", BigInteger, nullable=False),
-    Column("status", Word(Status.FAILED), nullable=False),
+    Column("status", Word(RunStatus.FAILED), nullable=False),
     Column("reason", Text),
     Column("queue", Text),
     Column("agent", Boolean, nullable=False),
@@ -112,7 +112,7 @@ runs = Table(
     Column("session", Text),
     Column("lock", Text),
     Column("deferred", Boolean, nullable=False),
-    Column("parent", Text),
+    Column("parent_id", Text),
     Column("depth", Integer, nullable=False),
     Column("refusals", Json),
     Column("worktree", Json),
@@ -170,7 +170,7 @@ turns = Table(
     Column("session", Text, nullable=False),
     Column("at", Moment, nullable=False),
     Column("tokens", Integer, nullable=False),
-    Column("lines", Json, nullable=False),
+    Column("messages", Json, nullable=False),
 )
 Index("turns_by_session", turns.c.session, turns.c.seq)
 
@@ -256,7 +256,7 @@ spending = Table(
     Column("job", Text, nullable=False),
     *(Column(name, BigInteger, nullable=False) for name in ("runs", "requests", "input_tokens", "output_tokens")),
     Column("known_cost", Float, nullable=False),
-    *(Column(name, BigInteger, nullable=False) for name in ("unpriced", "unanswered")),
+    *(Column(name, BigInteger, nullable=False) for name in ("unpriced_requests", "unanswered_requests")),
 )
 Index("spending_by_slot", spending.c.slot)
 

@@ -8,7 +8,7 @@ from sqlalchemy import BigInteger, ColumnElement, Select, exists, false, func, n
 
 from wakeful.model.delivery import Delivery
 from wakeful.model.record import JobRecord, JobState
-from wakeful.model.run import LedgerRun, Status
+from wakeful.model.run import LedgerRun, RunStatus
 from wakeful.schedules.moments import FIRST
 from wakeful.store.deliveries import DELIVERIES
 from wakeful.store.jobs import JOBS
@@ -39,10 +39,10 @@ _LEFT_OUT: dict[str, Any] = {"snapshot": null()}
 _CUT_SHORT = _LEFT_OUT | {name: func.substr(runs.c[name], 1, GIST) for name in ("output", "error")}
 _WHOLE, _IN_BRIEF = (select(*(own.get(c.name, c) for c in RUNS.columns)) for own in (_LEFT_OUT, _CUT_SHORT))
 _WITH_STATUS: dict[str, ColumnElement[bool]] = {
-    **{status: UNUSUAL & (runs.c.status == status) for status in Status},
-    Status.QUEUED: QUEUED,
-    Status.RUNNING: RUNNING,
-    Status.OK: runs.c.status == Status.OK,
+    **{status: UNUSUAL & (runs.c.status == status) for status in RunStatus},
+    RunStatus.QUEUED: QUEUED,
+    RunStatus.RUNNING: RUNNING,
+    RunStatus.OK: runs.c.status == RunStatus.OK,
 }
 _BUSY = exists().where(runs.c.job_id == jobs.c.id, QUEUED) | exists().where(runs.c.job_id == jobs.c.id, RUNNING)
 # The key of each row, when it last came to rest, and its job.
@@ -63,7 +63,7 @@ class Cell(NamedTuple):
     """A job's runs with one status in one stretch of a timeline."""
 
     number: int
-    status: Status
+    status: RunStatus
     occurrences: int
     # Any one of them, and the earliest occurrence that a row of several stands for.
     run_id: str
@@ -119,7 +119,7 @@ class Views(Queries):
             # One job's history is short, and all jobs' failures may not be.
             where.append(runs.c.status == status if job_id else _WITH_STATUS[status])
         # Open runs are few and have indexes of their own, which a walk in order of the key would pass by.
-        order = runs.c.seq + 0 if status in (Status.QUEUED, Status.RUNNING) else runs.c.seq
+        order = runs.c.seq + 0 if status in (RunStatus.QUEUED, RunStatus.RUNNING) else runs.c.seq
         keys = list(self._execute(select(runs.c.seq).where(*where).order_by(order.desc()).limit(limit + 1)).scalars())
         query = (_IN_BRIEF if in_brief else _WHOLE).where(runs.c.seq.in_(keys[:limit])).order_by(runs.c.seq.desc())
         found, weight = [], 0

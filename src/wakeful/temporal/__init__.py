@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from wakeful.errors import WakefulError
+from wakeful.errors import WakefulError, needs_extra
 
 if TYPE_CHECKING:
     from wakeful.temporal.client import TemporalFleet
@@ -12,5 +12,5 @@ async def connect_to(address: str) -> "TemporalFleet":
     try:
         from wakeful.temporal.client import TemporalFleet, connect
     except ImportError:
-        raise WakefulError('Temporal needs an extra: run `pip install ".[temporal]"` in wakeful\'s folder') from None
+        raise WakefulError(needs_extra("Temporal", "temporal")) from None
     return TemporalFleet(await connect(address))

@@ -12,7 +12,7 @@ from wakeful.engine import Engine
 from wakeful.engine.fleet_executor import FleetUnavailable
 from wakeful.engine.parts import Parts
 from wakeful.errors import WakefulError, quoted
-from wakeful.model.run import Outcome, Status
+from wakeful.model.run import Outcome, RunStatus
 from wakeful.temporal.worker import work
 from wakeful.temporal.workflow import MARGIN, WORKFLOW, task_queue
 
@@ -55,7 +55,7 @@ class TemporalFleet:
         except WorkflowFailureError as error:
             cause = getattr(error.cause, "cause", None) or error.cause
             if isinstance(cause, CancelledError | TerminatedError):
-                return Outcome(Status.CANCELLED, "user")
+                return Outcome(RunStatus.CANCELLED, "user")
             return _never_begun(f"its workflow ended before a worker had begun it ({cause})")
         except RPCError as error:
             raise FleetUnavailable(error.message) from None
@@ -70,4 +70,4 @@ class TemporalFleet:
 
 
 def _never_begun(error: str) -> Outcome:
-    return Outcome(Status.INTERRUPTED, "worker", error=error, passing=True)
+    return Outcome(RunStatus.INTERRUPTED, "worker", error=error, passing=True)

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from wakeful.agent.instructions import message_for
-from wakeful.model.actions import Prompt
-from wakeful.model.context import CURRENT, RunContext, Runner
+from wakeful.model.actions import Prompt, text_of
+from wakeful.model.channel import Channel, Message, SendFailed
+from wakeful.model.context import CURRENT, LiveRun, Runner
 from wakeful.model.job import Job
-from wakeful.model.message import Channel, Message, SendFailed
 from wakeful.model.session import Line
 from wakeful.model.settings import Settings
 from wakeful.schedules.durations import parse_duration
@@ -28,31 +28,39 @@ class Asked:
     message: str
 
 
-class FakeAgent(Runner):
+class FakeAgent:
     """Gives its answers in order, and the last one from then on.
 
     An answer is a text, an exception to fail with, or a function or coroutine function of the prompt. Each `takes`
-    so much virtual time. `turns` lists what it was asked.
+    so much virtual time. `asked` lists what it was asked.
     """
 
     def __init__(self, *answers: Answer, takes: timedelta | str = timedelta()) -> None:
         self._answers = answers or ("Done.",)
         self._takes = parse_duration(takes)
-        self.turns: list[Asked] = []
+        self.asked: list[Asked] = []
 
-    async def run(self, job: Job, context: RunContext) -> str:
+    async def _answer(self, job: Job, context: LiveRun) -> str:
         CURRENT.set(context)
-        prompt = str(next(iter(vars(job.action).values())))
-        answer = self._answers[min(len(self.turns), len(self._answers) - 1)]
+        prompt = text_of(job.action)
+        answer = self._answers[min(len(self.asked), len(self._answers) - 1)]
         message = message_for(job, context) if isinstance(job.action, Prompt) else prompt
-        self.turns.append(Asked(job.name, prompt, context.started_at, context.attempt, context.session, message))
+        self.asked.append(Asked(job.name, prompt, context.started_at, context.attempt, context.session, message))
         await asyncio.sleep(self._takes.total_seconds())
         if isinstance(answer, Exception):
             raise answer
         result = answer if isinstance(answer, str) else answer(prompt)
         text = await result if inspect.isawaitable(result) else result
-        context._lines = (Line(role="user", text=message), Line(role="assistant", text=str(text or "")))
+        context.lines = (Line(role="user", text=message), Line(role="assistant", text=str(text or "")))
         return text
+
+
+class FakeRunner(Runner):
+    def __init__(self, agent: FakeAgent) -> None:
+        self._agent = agent
+
+    async def run(self, job: Job, context: LiveRun) -> str:
+        return await self._agent._answer(job, context)
 
 
 @dataclass(frozen=True)

@@ -5,11 +5,12 @@ from datetime import datetime, timedelta
 from typing import Any, Self
 
 from wakeful.errors import InvalidInput
-from wakeful.model.context import RunContext, Runner
+from wakeful.model.context import LiveRun, Runner
 from wakeful.model.job import Job
-from wakeful.scheduler import Scheduler, Wiring
+from wakeful.runtime import Runtime
+from wakeful.scheduler import Scheduler, scheduler_on
 from wakeful.testing.clock import VirtualClock
-from wakeful.testing.fakes import FakeAgent, FakeReceiver
+from wakeful.testing.fakes import FakeAgent, FakeReceiver, FakeRunner
 from wakeful.testing.loop import VirtualLoop
 
 # Nothing can die here unseen, and renewing a short lease would be most of the work.
@@ -17,7 +18,7 @@ LONG_LEASE = "30d"
 
 
 class Sandbox:
-    """A `scheduler` whose engine runs only while the test moves the `clock`. Use it in a `with` block.
+    """A `scheduler` whose engine runs only while the test moves the clock. Use it in a `with` block.
 
     Prompts go to `agent`, and deliveries to `receiver`. Commands and calls really run, unless they are given a fake
     too. Lengths of time are given as to `timedelta`. The user's own config and store are never read.
@@ -33,25 +34,25 @@ class Sandbox:
         config: Mapping[str, Any] | None = None,
         store: str | os.PathLike[str] = ":memory:",
     ) -> None:
-        self.clock = VirtualClock(start)
+        self._clock = VirtualClock(start)
         self.agent = agent or FakeAgent()
-        self.receiver = FakeReceiver(self.clock)
+        self.receiver = FakeReceiver(self._clock)
         self._loop = VirtualLoop(self._move_clock)
         self._serving: asyncio.Task[None] | None = None
 
         def runners(real: dict[str, Runner]) -> dict[str, Runner]:
             return real | {
-                "prompt": self.agent,
-                "command": commands or _InRealTime(real["command"], self.clock),
-                "call": calls or _InRealTime(real["call"], self.clock),
+                "prompt": FakeRunner(self.agent),
+                "command": FakeRunner(commands) if commands else _InRealTime(real["command"], self._clock),
+                "call": FakeRunner(calls) if calls else _InRealTime(real["call"], self._clock),
             }
 
         config = dict(config or {})
         config.pop("monitor", None)
         config["engine"] = {"lease": LONG_LEASE, **config.get("engine", {})}
         try:
-            self.scheduler = Scheduler(
-                store, config=config, _wiring=Wiring(self.clock, runners=runners, open_target=self.receiver._open)
+            self.scheduler: Scheduler = scheduler_on(
+                Runtime(store, config, clock=self._clock, runners=runners, open_target=self.receiver._open)
             )
         except BaseException:
             self._loop.close()
@@ -65,30 +66,34 @@ class Sandbox:
         self._loop.close()
         self.scheduler.close()
 
+    @property
+    def now(self) -> datetime:
+        return self._clock.now()
+
     def advance(self, **length: float) -> None:
         """Lets time pass with the engine running. With no length, it does what is due now."""
-        end = self.clock.now() + _forwards(length)
+        end = self.now + _forwards(length)
         self._serving = self._serving or self._loop.create_task(self.scheduler.serve())
         while True:
-            wait, left = self._loop.run_until_idle(), end - self.clock.now()
+            wait, left = self._loop.run_until_idle(), end - self.now
             if left <= timedelta():
                 return
             self._leap(min(wait or left, left))
 
     def stay_down(self, **length: float) -> None:
         """Shuts the engine down, and lets time pass with none running. The next `advance` starts a new one."""
-        end = self.clock.now() + _forwards(length)
+        end = self.now + _forwards(length)
         self._stop(hurry=False)
-        self.clock._set(max(end, self.clock.now()))
+        self._clock._set(max(end, self.now))
 
     def sleep(self, **length: float) -> None:
         """Lets time pass as a closed laptop does: the engine lives on, but sees none of it."""
-        self.set_clock(self.clock.now() + _forwards(length))
+        self.set_clock(self.now + _forwards(length))
 
     def set_clock(self, moment: datetime | str) -> None:
         """Sets the wall clock, forward or back."""
-        self.clock._set(moment)
-        for engine in self.scheduler._engines:
+        self._clock._set(moment)
+        for engine in self.scheduler._runtime.engines:
             engine.tell(engine.wake)
 
     def history(self, job: str) -> list[tuple[str, int]]:
@@ -108,7 +113,7 @@ class Sandbox:
         self._move_clock(length)
 
     def _move_clock(self, length: timedelta) -> None:
-        self.clock._now += length
+        self._clock._now += length
 
 
 def _forwards(length: Mapping[str, float]) -> timedelta:
@@ -121,6 +126,6 @@ class _InRealTime(Runner):
     def __init__(self, runner: Runner, clock: VirtualClock) -> None:
         self._runner, self._clock = runner, clock
 
-    async def run(self, job: Job, context: RunContext) -> str | None:
+    async def run(self, job: Job, context: LiveRun) -> str | None:
         with self._clock.real_work():
             return await self._runner.run(job, context)

@@ -7,12 +7,13 @@ from wakeful.errors import InvalidInput, NotFound, WakefulError, quoted
 from wakeful.ledger.lookup import lock_job
 from wakeful.ledger.messages import payer_after
 from wakeful.model.actions import ISOLATED, Prompt
-from wakeful.model.context import RunContext
+from wakeful.model.context import LiveRun
 from wakeful.model.job import Job
+from wakeful.model.profiles import DEFAULT_AGENT
 from wakeful.model.record import PRIVATE, JobRecord
 from wakeful.model.run import CHAT, WAKE
 from wakeful.model.session_keys import CURRENT, agent_name, agent_of, is_main, name_of, session_key
-from wakeful.model.settings import DEFAULT_AGENT, Settings
+from wakeful.model.settings import Settings
 from wakeful.rules.permissions import decide
 from wakeful.schedules.zones import find_zone
 from wakeful.store import Transaction
@@ -40,7 +41,7 @@ class Caller:
     # The queue of the live process that hosts the conversation.
     host: str | None
     # The run whose turn it is.
-    context: RunContext | None
+    context: LiveRun | None
     client: Client | None = None
 
     @property
@@ -60,7 +61,7 @@ class Caller:
     @property
     def payer(self) -> str | None:
         """The job whose budget its jobs spend, so that making jobs gets round no limit."""
-        return payer_after(self.context._run) if self.context else None
+        return payer_after(self.context.row) if self.context else None
 
     @property
     def zone(self) -> ZoneInfo:
@@ -76,11 +77,11 @@ class Caller:
     def permit(self, tool: str) -> None:
         profile = self.settings.agent(agent_name(self.prompt))
         verdict = decide(tool, "", [*profile.allow, *self.prompt.allow], profile.deny)
-        unasked = self.context is not None and self.context._run.trigger not in (CHAT, WAKE)
+        unasked = self.context is not None and self.context.row.trigger not in (CHAT, WAKE)
         unasked |= bool(self.client and self.client.unattended)
         if verdict == "deny" or (verdict == "ask" and unasked and tool in _SCHEDULING):
             if self.context:
-                self.context._refused(tool)
+                self.context.refuse(tool)
             why = "a rule denies it" if verdict == "deny" else "a scheduled run may not schedule more: just do the task"
             raise WakefulError(f"refused, since {why}")
 

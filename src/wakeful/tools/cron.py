@@ -7,7 +7,7 @@ from hashlib import sha256
 from typing import Any
 
 from wakeful.errors import InvalidInput, JobExists, NotFound, WakefulError, did_you_mean, quoted
-from wakeful.ledger import jobs, runs
+from wakeful.ledger import defining, runs, states
 from wakeful.model.actions import ISOLATED, Prompt
 from wakeful.model.job import Job, describe
 from wakeful.model.output import clipped, storable
@@ -15,7 +15,7 @@ from wakeful.model.record import DEFAULT_QUEUE, PRIVATE, JobRecord, JobState, co
 from wakeful.model.run import MESSAGES
 from wakeful.model.session_keys import agent_name
 from wakeful.model.target import NOWHERE, SESSION
-from wakeful.model.tool import ToolResult
+from wakeful.model.tool import ToolResult, tool_error
 from wakeful.schedules import At, Cron, Every
 from wakeful.schedules.durations import format_duration, roughly
 from wakeful.schedules.zones import find_zone
@@ -43,14 +43,14 @@ def call_tool(
         arguments = known[name].read(given)
         with store.read() if isinstance(arguments, schemas.List | schemas.Runs) else store.write() as tx:
             work: Callable[[Any], Reply] = getattr(_Call(tx, machine, caller), name)
-            reply = {"now": _local(tx.now, caller.zone.key), **work(arguments)}
+            reply = {"now": local_time(tx.now, caller.zone.key), **work(arguments)}
     except WakefulError as error:
         example = (
             {"valid_call": known[name].valid_call()}
             if name in known and isinstance(error, InvalidInput | NotFound)
             else {}
         )
-        return ToolResult.error(json.dumps({"error": str(error), **example}, ensure_ascii=False))
+        return tool_error(json.dumps({"error": str(error), **example}, ensure_ascii=False))
     return ToolResult(json.dumps(reply, ensure_ascii=False))
 
 
@@ -97,7 +97,7 @@ class _Call:
         if (record := self._twin(job, queue, call)) is not None:
             return self._task(record) | {"notes": ["This task was there already, and is unchanged."]}
         self._check_room()
-        (record,) = jobs.add(tx, [job], tx.now, queue, self._machine, overwrite=True)
+        (record,) = defining.add(tx, [job], tx.now, queue, self._machine, overwrite=True)
         record.made_by, record._payer = caller.key, caller.payer
         tx.jobs.save([record])
         return self._task(record) | {"notes": [*timing.notes, *self._where(record), self._lifetime(record, call)]}
@@ -110,9 +110,9 @@ class _Call:
         context = self._caller.context
         if context and context.job_id == record.id:
             # To remove it would cancel this very turn.
-            jobs.end_early(self._tx, record)
+            states.end_early(self._tx, record)
         else:
-            jobs.remove(self._tx, record)
+            states.remove(self._tx, record)
         return {"deleted": record.id}
 
     def cron_update(self, call: schemas.Update) -> Reply:
@@ -121,7 +121,7 @@ class _Call:
         changes |= {"deliver": self._channel(call.deliver)} if call.deliver else {}
         notes, old = [], record.schedule
         if call.model_fields_set & schemas.When.model_fields.keys():
-            when = call if call.cron or call.every or call.at else call.model_copy(update=_as_given(old))
+            when = call if call.cron or call.every or call.at else call.model_copy(update=as_given(old))
             timing = plan_timing(
                 when, call.tz or old.tz, recurring=True, seed=record.id, now=tx.now, limits=self._caller.settings.tools
             )
@@ -132,9 +132,9 @@ class _Call:
         if record.state == JobState.ENDED and "schedule" in changes:
             self._check_room()
         if changes:
-            jobs.edit(tx, record, changes, self._machine)
+            record = defining.edit(tx, record, changes, self._machine)
         if call.enabled is not None:
-            (jobs.resume if call.enabled else jobs.pause)(tx, [jobs.not_over(tx, record)])
+            (states.resume if call.enabled else states.pause)(tx, [states.not_over(tx, record)])
         return self._task(record) | {"notes": notes}
 
     def cron_run(self, call: schemas.RunNow) -> Reply:
@@ -142,13 +142,13 @@ class _Call:
         # One waiting run will do, however often it is asked for.
         waiting = [run for run in self._tx.runs.open_of([record.id])[record.id] if run.started_at is None]
         run = waiting[0] if waiting else runs.run_now(self._tx, record, self._machine)
-        return {"id": record.id, "run": run.id, "status": str(run.status), "reason": run.reason}
+        return {"id": record.id, "run_id": run.id, "status": str(run.status), "reason": run.reason}
 
     def cron_runs(self, call: schemas.Runs) -> Reply:
         record = self._caller.find(self._tx, call.task_id, to_change=False)
         shown = [
             {
-                "scheduled_for": _local(run.scheduled_for, record.schedule.tz),
+                "scheduled_for": local_time(run.scheduled_for, record.schedule.tz),
                 "status": str(run.status),
                 "reason": run.reason,
                 "count": run.count,
@@ -161,18 +161,18 @@ class _Call:
 
     def cron_done(self, call: schemas.Done) -> Reply:
         tx, context = self._tx, self._caller.context
-        woken_by = context if context and context._run.trigger not in MESSAGES else None
+        woken_by = context if context and context.row.trigger not in MESSAGES else None
         if woken_by and call.task_id in (None, woken_by.job_id, woken_by.job):
             record = tx.jobs.lock([woken_by.job_id])[woken_by.job_id]
             if self._caller.prompt.checklist:
                 raise WakefulError("a heartbeat is never done: answer HEARTBEAT_OK if nothing needs attention")
-            woken_by._summary = storable(call.summary)
+            woken_by.summary = storable(call.summary)
         elif call.task_id:
             record = self._caller.find(tx, call.task_id, to_change=True)
         else:
             raise InvalidInput("no scheduled task woke you: give a task_id, or use cron_delete")
         if record.state != JobState.REMOVED:
-            jobs.end_early(tx, record)
+            states.end_early(tx, record)
         return {"ended": record.id, "notes": ["It will not fire again. Now tell the user how it ended."]}
 
     def _current(self) -> list[JobRecord]:
@@ -191,7 +191,7 @@ class _Call:
         for record in self._tx.jobs.lock_named([job.name]).values():
             own = record.made_by == self._caller.key and not record.error
             if own and record.state == JobState.ENDED and not self._tx.runs.open_of([record.id]):
-                jobs.remove(self._tx, record)
+                states.remove(self._tx, record)
                 return None
             # A time such as "in 30m" comes out a little later when the call is repeated.
             near = own and self._caller.sees(record) and _is_near(record, job, self._tx.now)
@@ -199,9 +199,9 @@ class _Call:
                 return record
             if own and (not call.name or record.state == JobState.ENDED):
                 if near and record.state != JobState.ENDED:
-                    jobs.remove(self._tx, record)
+                    states.remove(self._tx, record)
                 else:
-                    jobs.edit(self._tx, record, {"name": f"{record.name[:180]}-{record.id}"}, self._machine)
+                    defining.edit(self._tx, record, {"name": f"{record.name[:180]}-{record.id}"}, self._machine)
                 return None
             raise JobExists(f"a different task is named {quoted(call.name)}: use cron_update, or another name")
         return None
@@ -220,15 +220,15 @@ class _Call:
         return {
             "id": record.id,
             "name": record.name.removeprefix(self._caller.full_name("")),
-            **_as_given(job.schedule),
+            **as_given(job.schedule),
             "schedule": describe(job),
             "recurring": not isinstance(job.schedule, At),
             "durable": not record._queue.startswith(PRIVATE),
             "session": record._session or ISOLATED,
             "state": str(record.state),
             "age": roughly(self._tx.now - record.created_at),
-            "next": [_local(moment, tz) for moment in coming_times(record, times)],
-            "expires": job.until and _local(max([job.until, *coming_times(record, 1)]), tz),
+            "next": [local_time(moment, tz) for moment in coming_times(record, times)],
+            "expires": job.until and local_time(max([job.until, *coming_times(record, 1)]), tz),
             "prompt": clipped(text, LONGEST_PROMPT_SHOWN),
         }
 
@@ -255,19 +255,19 @@ def _is_near(record: JobRecord, job: Job, now: datetime) -> bool:
     old, new = record.schedule, job.schedule
     if isinstance(old, At) and isinstance(new, At):
         return abs((old._counted_from(now) - new._counted_from(now)).total_seconds()) < 60
-    return _as_given(old) == _as_given(new) and old.tz == new.tz
+    return as_given(old) == as_given(new) and old.tz == new.tz
 
 
-def _as_given(schedule: object) -> dict[str, str]:
+def as_given(schedule: object) -> dict[str, str]:
     match schedule:
         case Cron():
             return {"cron": schedule.expr}
         case Every():
             return {"every": format_duration(schedule.interval)}
         case At(when=datetime() as when):
-            return {"at": _local(when, schedule.tz)}
+            return {"at": local_time(when, schedule.tz)}
     return {}
 
 
-def _local(moment: datetime, tz: str) -> str:
+def local_time(moment: datetime, tz: str) -> str:
     return moment.astimezone(find_zone(tz)).isoformat(timespec="seconds")

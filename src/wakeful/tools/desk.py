@@ -2,7 +2,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from wakeful.ledger import background
-from wakeful.model.context import RunContext
+from wakeful.model.context import LiveRun
 from wakeful.model.definition import decode
 from wakeful.model.record import HOST
 from wakeful.model.run import Run
@@ -19,22 +19,22 @@ class RunDesk:
 
     tools: Sequence[type[Arguments]] = TOOLS
 
-    def __init__(self, store: Store, machine: Machine, context: RunContext) -> None:
+    def __init__(self, store: Store, machine: Machine, context: LiveRun) -> None:
         self._store, self._machine, self._context = store, machine, context
 
     def call(self, name: str, arguments: Mapping[str, Any] | str | None) -> ToolResult:
-        context, run = self._context, self._context._run
+        context, run = self._context, self._context.row
         host = run.queue if run.queue and run.queue.startswith(HOST) else None
-        caller = Caller(context._settings, decode(run.snapshot or ""), host, context)
+        caller = Caller(context.settings, decode(run.snapshot or ""), host, context)
         return call_tool(self._store, self._machine, caller, name, arguments)
 
     def start_background(self, shell: str, cwd: str, seconds: float) -> Run:
         with self._store.write() as tx:
-            return background.start(tx, self._context._run, shell, cwd, seconds)
+            return background.start(tx, self._context.row, shell, cwd, seconds)
 
     def background(self, run_id: str) -> Run:
         with self._store.write() as tx:
-            return background.look(tx, self._context._run, run_id)
+            return background.look(tx, self._context.row, run_id)
 
     def stop_background(self, run_ids: list[str]) -> None:
         with self._store.write() as tx:

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
-from wakeful.errors import WakefulError
+from wakeful.errors import WakefulError, needs_extra
 from wakeful.scheduler import Scheduler
 
 if TYPE_CHECKING:
@@ -16,16 +16,16 @@ _EXTRA = ("fastapi", "jinja2", "prometheus_client", "python_multipart", "uvicorn
 
 
 def create_app(
-    scheduler: Scheduler, *, token: str | None = None, read_token: str | None = None, hosts: Iterable[str] = ()
+    scheduler: Scheduler, *, token: str | None = None, read_token: str | None = None, allow_hosts: Iterable[str] = ()
 ) -> "FastAPI":
     """An application to serve, or to mount in your own. It starts no engine.
 
-    The tokens default to those of `wakeful serve --http`. `hosts` are the names that it may be reached by, besides
-    localhost and any address in digits.
+    The tokens default to those of `wakeful serve --http`. `allow_hosts` are the names that it may be reached by,
+    besides localhost and any address in digits.
     """
     if not all(map(find_spec, _EXTRA)):
-        raise WakefulError('HTTP needs an extra: run `pip install ".[http]"` in wakeful\'s folder')
+        raise WakefulError(needs_extra("HTTP", "http"))
     from wakeful.web.access import Access
     from wakeful.web.app import assemble
 
-    return assemble(scheduler, Access(token, read_token, hosts))
+    return assemble(scheduler, Access(token, read_token, allow_hosts))

@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Iterator
-from datetime import timedelta
+from datetime import datetime, timedelta
 from math import inf
 
 from fastapi import APIRouter, Request
@@ -11,9 +11,9 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Histo
 from starlette.responses import JSONResponse, PlainTextResponse, Response
 
 from wakeful.insight.events import Event, Feed
-from wakeful.insight.status import RECENT, overview
+from wakeful.insight.status import RECENT, store_status
 from wakeful.model.delivery import DeliveryStatus
-from wakeful.model.run import OPEN, SCHEDULE, LedgerRun, Status
+from wakeful.model.run import OPEN, SCHEDULE, Run, RunStatus
 from wakeful.rules.budget import STORE
 from wakeful.scheduler import Scheduler
 from wakeful.store.books import SLOT
@@ -29,8 +29,8 @@ _DURATION = (0.01, 0.1, 0.5, 1, 5, 15, 30, 60, 120, 300, 600, 1800, 3600)
 @router.get("/healthz", responses=answers("Health") | answers("Health", 503), openapi_extra={"security": []})
 def health(scheduler: Served) -> Response:
     """Whether jobs are being started. It needs no token."""
-    failing = scheduler._ailments()
-    return JSONResponse({"ok": not failing, "failing": failing}, 503 if failing else 200)
+    faults = scheduler._runtime.ailments()
+    return JSONResponse({"ok": not faults, "faults": faults}, 503 if faults else 200)
 
 
 router.head("/healthz", include_in_schema=False)(health)
@@ -64,13 +64,13 @@ class Metrics:
     """
 
     def __init__(self, scheduler: Scheduler) -> None:
-        self._scheduler, self._feed, self._lock = scheduler, Feed(scheduler._store), threading.Lock()
-        with scheduler._store.read() as tx:
+        self._scheduler, self._feed, self._lock = scheduler, Feed(scheduler._runtime.store), threading.Lock()
+        with scheduler._runtime.store.read() as tx:
             self._began, self._spent_before = tx.now, tx.books.since(STORE, tx.now - SLOT)
         # Each job's last row of occurrences that did not run, and how many of them are counted, since such a row grows.
-        self._spans: dict[str, tuple[int, int]] = {}
+        self._spans: dict[str, tuple[datetime, int]] = {}
         # A series that appears only with its first failure would hide that failure from rate().
-        self._runs = dict.fromkeys(sorted(set(Status) - set(OPEN)), 0)
+        self._runs = dict.fromkeys(sorted(set(RunStatus) - set(OPEN)), 0)
         self._deliveries = dict.fromkeys(sorted(set(DeliveryStatus) - {DeliveryStatus.PENDING}), 0)
         self._lateness, self._duration = _Histogram(_LATENESS), _Histogram(_DURATION)
 
@@ -85,27 +85,27 @@ class Metrics:
         run = event.run
         if event.delivery:
             self._deliveries[event.delivery.status] += 1
-        elif run and event.kind == "run.started":
+        elif run and event.type == "run.started":
             if run.trigger == SCHEDULE and run.attempt == 1:
-                self._lateness.observe(_seconds(event.at - run.scheduled_for))
-        elif isinstance(run, LedgerRun):
+                self._lateness.observe(_seconds(event.timestamp - run.scheduled_for))
+        elif run:
             self._runs[run.status] += self._new_occurrences(run)
             if run.started_at:
-                self._duration.observe(_seconds(event.at - run.started_at))
+                self._duration.observe(_seconds(event.timestamp - run.started_at))
 
-    def _new_occurrences(self, run: LedgerRun) -> int:
-        if run.status not in (Status.SKIPPED, Status.MISSED) or not run.ordinal or run.attempt > 1:
+    def _new_occurrences(self, run: Run) -> int:
+        if run.status not in (RunStatus.SKIPPED, RunStatus.MISSED) or run.trigger != SCHEDULE or run.attempt > 1:
             return run.count
-        ordinal, counted = self._spans.get(run.job_id, (None, 0))
-        self._spans[run.job_id] = run.ordinal, run.count
-        if ordinal == run.ordinal:
+        began, counted = self._spans.get(run.job_id, (None, 0))
+        self._spans[run.job_id] = (first := run.first_scheduled_for or run.scheduled_for), run.count
+        if began == first:
             return max(0, run.count - counted)
-        began_earlier = run.status == Status.SKIPPED and (run.first_scheduled_for or self._began) < self._began
+        began_earlier = run.status == RunStatus.SKIPPED and (run.first_scheduled_for or self._began) < self._began
         return 1 if began_earlier else run.count
 
     def collect(self) -> Iterator[Metric]:
-        with self._scheduler._store.read() as tx:
-            state, oldest = overview(tx, self._scheduler._machine), tx.views.oldest_pending()
+        with self._scheduler._runtime.store.read() as tx:
+            state, oldest = store_status(tx, self._scheduler._runtime.machine), tx.views.oldest_pending()
             spent, before = tx.books.since(STORE, self._began - SLOT), self._spent_before
             failing = tx.views.count_failing(tx.now - RECENT)
         for name, meaning, value in (
@@ -132,7 +132,10 @@ class Metrics:
         tokens.add_metric(["input"], spent.input_tokens - before.input_tokens)
         tokens.add_metric(["output"], spent.output_tokens - before.output_tokens)
         yield from (jobs, tokens)
-        cost, unpriced = max(0, round(spent.known_cost - before.known_cost, 10)), spent.unpriced - before.unpriced
+        cost, unpriced = (
+            max(0, round(spent.known_cost - before.known_cost, 10)),
+            spent.unpriced_requests - before.unpriced_requests,
+        )
         yield CounterMetricFamily("wakeful_cost_dollars", "The cost of the requests whose price is known.", cost)
         yield CounterMetricFamily("wakeful_unpriced_requests", "Model requests whose price is unknown.", unpriced)
 

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 from pydantic import TypeAdapter
 
-from wakeful.model.actions import ACTIONS
+from wakeful.model.actions import ACTIONS, TEXT_FIELD
 from wakeful.model.definition import LIST_OPTIONS, options_of, plain
 from wakeful.model.job import Job
 
@@ -64,7 +64,7 @@ def options_for(part: Any) -> list[Option]:
 def action_fields(kind: str) -> list[Option]:
     """The first must be given."""
     action: type = ACTIONS[kind]
-    first = next(iter(vars(action)["__pydantic_fields__"]))
+    first = TEXT_FIELD[kind]
     return [_text(first, (action.__doc__ or "").partition("\n")[0]), *options_for(action)]
 
 

@@ -20,6 +20,7 @@ from wakeful.insight.deliveries import how_it_stands
 from wakeful.insight.words import state_of, status_of
 from wakeful.model.budget import dollars
 from wakeful.model.job import describe
+from wakeful.model.record import is_overdue
 from wakeful.model.run import Run
 from wakeful.model.tool import call_in_words
 from wakeful.schedules.durations import format_duration
@@ -99,6 +100,7 @@ _TEMPLATES.globals |= {
     "how_it_stands": how_it_stands,
     "moment": moment_in_words,
     "state_of": state_of,
+    "is_overdue": is_overdue,
     "status_of": status_of,
     "took": _took,
 }

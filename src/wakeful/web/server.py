@@ -17,7 +17,7 @@ LAST_REQUESTS_SECONDS = 3
 @contextmanager
 def listening(scheduler: Scheduler, address: Address, hosts: Iterable[str]) -> Iterator[Address]:
     """On a thread and a loop of its own, so that it can tell of an engine whose loop is blocked. Gives its address."""
-    app = create_app(scheduler, hosts=[*hosts, str(address)])
+    app = create_app(scheduler, allow_hosts=[*hosts, str(address)])
     import uvicorn
 
     config = uvicorn.Config(

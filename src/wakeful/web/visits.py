@@ -27,7 +27,7 @@ Key = Annotated[str, Path(description="A name, an id, or the start of an id."), 
 
 
 def now_of(request: Request) -> datetime:
-    return scheduler_of(request)._store.clock.now()
+    return scheduler_of(request)._runtime.store.clock.now()
 
 
 def base_of(request: Request) -> str:

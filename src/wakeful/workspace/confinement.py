@@ -11,7 +11,9 @@ from pathlib import Path
 from pydantic import BaseModel
 
 from wakeful.model.context import RunFailed
-from wakeful.model.settings import AgentProfile, Secret, Settings
+from wakeful.model.profiles import AgentProfile
+from wakeful.model.sections import Secret
+from wakeful.model.settings import Settings
 from wakeful.workspace.git import git
 
 _KEY_NAMES = re.compile(

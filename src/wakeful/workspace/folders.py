@@ -8,8 +8,9 @@ from wakeful.model.actions import Prompt
 from wakeful.model.context import RunFailed, require_folder
 from wakeful.model.home import data_folder
 from wakeful.model.job import Job
+from wakeful.model.profiles import DEFAULT_AGENT, AgentProfile
 from wakeful.model.session_keys import agent_name
-from wakeful.model.settings import DEFAULT_AGENT, AgentProfile, Settings
+from wakeful.model.settings import Settings
 from wakeful.system.paths import expanded
 
 

@@ -9,7 +9,7 @@ from contextlib import suppress
 from functools import partial
 from typing import TypeVar
 
-from wakeful.model.context import RunContext
+from wakeful.model.context import LiveRun
 from wakeful.model.session_keys import SESSION_VARIABLE
 from wakeful.schedules.moments import iso
 from wakeful.system.machine import Process, birth_of
@@ -24,7 +24,7 @@ OnOutput = Callable[[str, str], None]
 LAST_WORDS_SECONDS = 1
 
 
-def facts_of(context: RunContext) -> dict[str, str]:
+def facts_of(context: LiveRun) -> dict[str, str]:
     return {
         "WAKEFUL_JOB": context.job,
         RUN_MARK: context.run_id,
@@ -36,7 +36,7 @@ def facts_of(context: RunContext) -> dict[str, str]:
 
 async def run_process(
     arguments: Sequence[str],
-    context: RunContext,
+    context: LiveRun,
     on_output: OnOutput,
     *,
     cwd: str | None,
@@ -45,7 +45,7 @@ async def run_process(
     is_the_run: bool = False,
 ) -> int:
     """Gives its exit code. If it `is_the_run` and fails, whatever else the run has started is stopped too."""
-    child, context._has_processes = _Child(context, on_output), True
+    child, context.has_processes = _Child(context, on_output), True
     start = asyncio.get_running_loop().subprocess_exec(
         lambda: child,
         *arguments,
@@ -61,22 +61,22 @@ async def run_process(
         if isinstance(pipe := transport.get_pipe_transport(0), asyncio.WriteTransport):
             pipe.write(stdin or b"")
             pipe.write_eof()
-        if not context._stop.is_set():
+        if not context.stop.is_set():
             code = await child.wait()
     finally:
-        everything = context._stop.is_set() or (is_the_run and code != 0)
+        everything = context.stop.is_set() or (is_the_run and code != 0)
         await uninterrupted(asyncio.ensure_future(child.clean_up(everything=everything)))
         transport.close()
     # A cancel that came during the clean-up was held back.
-    if code is None or (context._stop.is_set() and not is_the_run):
+    if code is None or (context.stop.is_set() and not is_the_run):
         raise asyncio.CancelledError
     return code
 
 
-async def stop_strays(context: RunContext, groups: set[int], *, everything: bool = True) -> None:
-    stop = partial(stop_processes, {context.run_id} if everything else set(), groups, context._settings.engine.settle)
+async def stop_strays(context: LiveRun, groups: set[int], *, everything: bool = True) -> None:
+    stop = partial(stop_processes, {context.run_id} if everything else set(), groups, context.settings.engine.settle)
     if not await uninterrupted(in_thread(stop, "wakeful-stop")):
-        context._abandoned = True
+        context.abandoned = True
 
 
 def exit_in_words(code: int) -> str:
@@ -93,7 +93,7 @@ async def uninterrupted(work: "asyncio.Future[T]") -> T:
 class _Child(asyncio.SubprocessProtocol):
     """Tells the program's exit apart from the closing of its pipes, which a background process can hold open."""
 
-    def __init__(self, context: RunContext, on_output: OnOutput) -> None:
+    def __init__(self, context: LiveRun, on_output: OnOutput) -> None:
         self._context, self._on_output = context, on_output
         self._decoders = {fd: codecs.getincrementaldecoder("utf-8")("replace") for fd in (1, 2)}
         self._exited, self._closed = asyncio.Event(), asyncio.Event()
@@ -102,8 +102,8 @@ class _Child(asyncio.SubprocessProtocol):
         assert isinstance(transport, asyncio.SubprocessTransport)
         self._transport = transport
         if birth := birth_of(transport.get_pid()):
-            self._context._leader = Process(transport.get_pid(), birth)
-            self._context._on_progress()
+            self._context.leader = Process(transport.get_pid(), birth)
+            self._context.on_progress()
 
     def pipe_data_received(self, fd: int, data: bytes) -> None:
         self._pass_on(fd, self._decoders[fd].decode(data))

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from wakeful.model.context import RunContext, RunFailed, require_folder
+from wakeful.model.context import LiveRun, RunFailed, require_folder
 from wakeful.model.home import data_folder
 from wakeful.system.clock import Clock
 from wakeful.system.threads import in_thread
@@ -19,14 +19,14 @@ from wakeful.workspace.process import uninterrupted
 
 
 @asynccontextmanager
-async def worktree(folder: str, context: RunContext, clock: Clock) -> AsyncIterator[str]:
+async def worktree(folder: str, context: LiveRun, clock: Clock) -> AsyncIterator[str]:
     """Gives what stands for `folder` in it. It stays, and is named on the run, if anything changed."""
     require_folder(folder)
-    tree, context._has_processes = _Worktree(folder, context), True
+    tree, context.has_processes = _Worktree(folder, context), True
     with clock.real_work():
         inner = await uninterrupted(in_thread(tree.add, "wakeful-git"))
     try:
-        if context._stop.is_set():
+        if context.stop.is_set():
             raise asyncio.CancelledError
         yield inner
     finally:
@@ -44,7 +44,7 @@ def check_repository(folder: str) -> str:
 
 
 class _Worktree:
-    def __init__(self, folder: str, context: RunContext) -> None:
+    def __init__(self, folder: str, context: LiveRun) -> None:
         self._folder, self._context = folder, context
         self._path = str((data_folder() / "worktrees" / context.run_id).resolve())
         self._branch = (
@@ -76,5 +76,5 @@ class _Worktree:
             self._context.log(f"The worktree {self._path} was left as it is: {fault}")
 
     def _name_on_run(self, where: dict[str, str] | None) -> None:
-        self._context._worktree = where
-        self._context._on_progress()
+        self._context.worktree = where
+        self._context.on_progress()

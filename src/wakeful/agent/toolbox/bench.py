@@ -8,10 +8,10 @@ from typing import Any, TypeVar
 
 from wakeful.errors import InvalidInput, WakefulError
 from wakeful.model.actions import Prompt
-from wakeful.model.context import RunContext, RunFailed
+from wakeful.model.context import LiveRun, RunFailed
 from wakeful.model.job import Job
-from wakeful.model.settings import AgentProfile
-from wakeful.model.tool import Arguments, Audience, Desk, Tool, ToolResult
+from wakeful.model.profiles import AgentProfile
+from wakeful.model.tool import Arguments, Audience, Desk, Tool, ToolResult, tool_error
 from wakeful.rules.permissions import decide
 from wakeful.system.paths import expanded
 from wakeful.workspace.confinement import secrets_in
@@ -25,7 +25,7 @@ LONGEST_RESULT = 30_000
 class Bench:
     job: Job
     profile: AgentProfile
-    context: RunContext
+    context: LiveRun
     workspace: Path
     desk: Desk
     audience: Audience | None
@@ -34,7 +34,7 @@ class Bench:
     @cached_property
     def private(self) -> set[Path]:
         """The files that no tool may touch."""
-        keys = [expanded(secret.file) for secret in secrets_in(self.context._settings) if secret.file]
+        keys = [expanded(secret.file) for secret in secrets_in(self.context.settings) if secret.file]
         return {path.resolve() for path in (*self.own_files, *keys)}
 
     async def permit(self, tool: str, subject: str) -> None:
@@ -47,11 +47,11 @@ class Bench:
             raise self.refusal(tool, subject, "a rule denies it")
         if verdict == "ask" and not self.audience:
             raise self.refusal(tool, subject, "no rule allows it, and nobody is there to ask")
-        if verdict == "ask" and self.audience and not await self.audience.approve(self.context._run, tool, subject):
+        if verdict == "ask" and self.audience and not await self.audience.approve(self.context.row, tool, subject):
             raise self.refusal(tool, subject, "the user did not approve it")
 
     def refusal(self, tool: str, subject: str, why: str) -> WakefulError:
-        self.context._refused(f"{tool}({subject})")
+        self.context.refuse(f"{tool}({subject})")
         return WakefulError(f"refused, since {why}. Do not work around this. If the task needs it, call fail_run.")
 
 
@@ -62,10 +62,10 @@ def tool(kind: type[A], work: Callable[[A], Awaitable[str]]) -> Tool:
         except RunFailed:
             raise
         except InvalidInput as error:
-            return ToolResult.error(f"Error: {error}\nA valid call: {kind.valid_call()}")
+            return tool_error(f"Error: {error}\nA valid call: {kind.valid_call()}")
         except (WakefulError, ValueError) as error:
-            return ToolResult.error(f"Error: {error}")
+            return tool_error(f"Error: {error}")
         except OSError as error:
-            return ToolResult.error(f"Error: {error.strerror}: {error.filename or kind.tool}")
+            return tool_error(f"Error: {error.strerror}: {error.filename or kind.tool}")
 
     return Tool(kind.tool, kind.description(), kind.flat_schema(), call)

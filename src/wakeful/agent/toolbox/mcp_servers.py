@@ -11,11 +11,12 @@ from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any, TextIO
 
 from wakeful.agent.toolbox.bench import LONGEST_RESULT, Bench
-from wakeful.errors import WakefulError
+from wakeful.errors import WakefulError, needs_extra
 from wakeful.model.context import RunFailed
 from wakeful.model.output import clipped
-from wakeful.model.settings import McpServer, SecretReference
-from wakeful.model.tool import Tool, ToolResult, as_text
+from wakeful.model.profiles import McpServer
+from wakeful.model.sections import SecretReference
+from wakeful.model.tool import Tool, ToolResult, as_text, tool_error
 from wakeful.system.secrets import read_secret
 from wakeful.system.threads import in_thread
 from wakeful.workspace.folders import made
@@ -39,10 +40,10 @@ class McpTools:
     async def tools(self) -> list[Tool]:
         servers = self._bench.profile.mcp_servers
         if servers and not find_spec("mcp"):
-            message = 'MCP servers need an extra: run `pip install ".[mcp]"` in wakeful\'s folder'
+            message = needs_extra("an MCP server", "mcp")
             raise RunFailed(message, reason="preflight")
         found: list[Tool] = []
-        self._bench.context._has_processes |= bool(servers)
+        self._bench.context.has_processes |= bool(servers)
         for name, server in servers.items():
             ready: asyncio.Future[list[Tool] | str] = asyncio.get_running_loop().create_future()
             self._tasks.append(asyncio.create_task(self._hold(name, server, ready)))
@@ -114,10 +115,10 @@ class McpTools:
             await self._bench.permit(name, as_text(arguments))
             result = await client.call_tool(own_name, dict(arguments or {}))
         except Exception as error:
-            return ToolResult.error(f"Error: {error}")
+            return tool_error(f"Error: {error}")
         parts = [_in_words(part.model_dump()) for part in result.content]
         text = clipped("\n".join(parts) or as_text(result.structured_content), LONGEST_RESULT)
-        return ToolResult.error(text) if result.is_error else ToolResult(text)
+        return tool_error(text) if result.is_error else ToolResult(text)
 
 
 def _shortened(name: str) -> str:

@@ -14,7 +14,7 @@ from wakeful.agent.toolbox.bench import LONGEST_RESULT, Bench, tool
 from wakeful.errors import StoreError
 from wakeful.model.home import data_folder
 from wakeful.model.output import Output, clipped
-from wakeful.model.run import OPEN, Status
+from wakeful.model.run import OPEN, RunStatus
 from wakeful.model.tool import Arguments, Tool
 from wakeful.system.threads import in_thread
 from wakeful.workspace.confinement import environment_for, hidden_variables, sandbox_for
@@ -64,12 +64,12 @@ class ShellTools:
         if self._started and not self._outlives_turn:
             with suppress(StoreError):
                 await uninterrupted(in_thread(partial(self._bench.desk.stop_background, self._started), "wakeful-tool"))
-        if self._bench.context._has_processes and not succeeded:
+        if self._bench.context.has_processes and not succeeded:
             await stop_strays(self._bench.context, set())
 
     async def _bash(self, call: Bash) -> str:
         bench, output = self._bench, Output()
-        arguments, env = await self._permitted(call), environment_for(bench.context._settings, bench.profile)
+        arguments, env = await self._permitted(call), environment_for(bench.context.settings, bench.profile)
         try:
             async with asyncio.timeout(call.timeout_seconds):
                 code = await run_process(
@@ -92,13 +92,13 @@ class ShellTools:
                 if time.time() - old.stat().st_mtime > OUTPUT_KEPT.total_seconds():
                     old.unlink()
         unset = [
-            word for name in sorted(hidden_variables(bench.context._settings, bench.profile)) for word in ("-u", name)
+            word for name in sorted(hidden_variables(bench.context.settings, bench.profile)) for word in ("-u", name)
         ]
         shell = f'exec {shlex.join(["env", *unset, *arguments])} >{shlex.quote(str(folder))}/"$WAKEFUL_RUN_ID" 2>&1'
         start = partial(bench.desk.start_background, shell, str(bench.workspace), call.timeout_seconds)
         run = await uninterrupted(in_thread(start, "wakeful-tool"))
         self._started.append(run.id)
-        if bench.context._stop.is_set():
+        if bench.context.stop.is_set():
             raise asyncio.CancelledError
         later = (
             "You will be told when it ends."
@@ -112,7 +112,10 @@ class ShellTools:
         look = partial(self._bench.desk.background, call.id.strip())
         while (run := await asyncio.to_thread(look)).status in OPEN and time.monotonic() < give_up:  # noqa: ASYNC110 (another process may have it)
             await asyncio.sleep(LOOK_SECONDS)
-        going = {Status.QUEUED: "It waits for the scheduler to have a free slot.", Status.RUNNING: "It has not ended."}
+        going = {
+            RunStatus.QUEUED: "It waits for the scheduler to have a free slot.",
+            RunStatus.RUNNING: "It has not ended.",
+        }
         state = going.get(run.status, f"It has ended: {run.error or run.status}.")
         return f"{state}\n{_tail(_outputs() / run.id)}".rstrip()
 

@@ -27,9 +27,9 @@ async def toolbox(bench: Bench) -> AsyncIterator[dict[str, Tool]]:
     """All the tools of one turn, less those that are denied outright."""
 
     async def fail(call: FailRun) -> str:
-        if refusals := bench.context._refusals:
+        if refusals := bench.context.refusals:
             raise RunFailed(f"{call.reason} (It was refused {', '.join(refusals)}.)", reason="permission")
-        raise RunFailed(call.reason, reason="declared")
+        raise RunFailed(call.reason, reason="agent_failed")
 
     async def schedule(name: str, arguments: Mapping[str, Any] | str | None) -> ToolResult:
         return await in_thread(partial(bench.desk.call, name, arguments), "wakeful-tool")

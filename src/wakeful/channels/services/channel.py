@@ -10,7 +10,7 @@ from wakeful.channels.library_logs import withheld_logs
 from wakeful.channels.services.exchange import Exchange
 from wakeful.channels.services.plugins import load_plugins
 from wakeful.channels.services.traits import format_for, layout_for, speaks_http
-from wakeful.model.message import Channel, Kind, Message
+from wakeful.model.channel import Channel, Kind, Message
 from wakeful.system.threads import in_thread
 
 TONES: dict[Kind, NotifyType] = {

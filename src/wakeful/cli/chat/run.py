@@ -19,6 +19,7 @@ from wakeful.errors import StoreError, WakefulError
 from wakeful.hosting.conversation import Conversation
 from wakeful.model.actions import Prompt
 from wakeful.model.run import CHAT, FAILURES, Run
+from wakeful.runtime.foreground import chatting
 from wakeful.store import Topic
 from wakeful.system.threads import in_thread
 
@@ -32,7 +33,7 @@ def run_chat(call: Invocation, session: str, agent: str | None, options: Mapping
     with (
         closing(chat.loop),
         suppress(KeyboardInterrupt),
-        call.scheduler._chatting(session, agent, options, chat) as conversation,
+        chatting(call.scheduler._runtime, session, agent, options, chat) as conversation,
     ):
         chat.greet(conversation, conversation.preflight())
         chat.loop.run_until_complete(chat.run())
@@ -67,8 +68,8 @@ class _Chat:
         self._conversation = conversation
         if self.screen:
             self._transcript.aside(f"{conversation.session}, with {model}. /help lists the commands.")
-            for turn in self._call.scheduler.history(conversation.session)[-1:]:
-                self._transcript.aside(f"> {one_line(turn.lines[0]['text'])}\n{one_line(turn.lines[-1]['text'])}")
+            for turn in self._call.scheduler.turns(conversation.session)[-1:]:
+                self._transcript.aside(f"> {one_line(turn.messages[0]['text'])}\n{one_line(turn.messages[-1]['text'])}")
             self._transcript.missed(conversation.missed)
             self._transcript.line("")
 

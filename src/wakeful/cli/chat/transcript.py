@@ -7,17 +7,27 @@ import typer
 from rich.cells import cell_len, chop_cells
 
 from wakeful.cli.terminal import harmless, one_line
-from wakeful.hosting.host import Missed
+from wakeful.hosting.host import MissedMessage
 from wakeful.insight.words import status_of
 from wakeful.model.actions import Prompt
-from wakeful.model.run import CHAT, MESSAGES, OPEN, Run, Status
+from wakeful.model.run import CHAT, MESSAGES, OPEN, Run, RunStatus
 from wakeful.rules.sending import SILENCE_TOKENS, is_silence
 from wakeful.schedules.moments import moment_in_words
 from wakeful.schedules.zones import local_zone
 
 # So much of an answer is held back where it may turn out to be a silence token.
 _HELD = max(map(len, SILENCE_TOKENS)) + 8
-_NOT_WORTH_TELLING = ("joined", "idle", "seen", "calendar", "overlap", "superseded", "gate", "agent", "removed")
+_NOT_WORTH_TELLING = (
+    "joined",
+    "idle",
+    "already_seen",
+    "calendar",
+    "overlap",
+    "superseded",
+    "gate",
+    "agent_done",
+    "removed",
+)
 
 
 class Transcript:
@@ -66,16 +76,16 @@ class Transcript:
             if not self._has_spoken and not is_silence(run.output or ""):
                 self.said(run.output or "")
             self._end_line()
-            if self._notice is None and run.status == Status.OK and not (run.output or "").endswith("\n"):
+            if self._notice is None and run.status == RunStatus.OK and not (run.output or "").endswith("\n"):
                 self._write("")
             self.turn = self._notice = None
-        if run.status == Status.CANCELLED and run.reason == "user":
+        if run.status == RunStatus.CANCELLED and run.reason == "user":
             self.aside("Stopped.\n")
-        elif run.status != Status.OK and run.reason not in _NOT_WORTH_TELLING:
+        elif run.status != RunStatus.OK and run.reason not in _NOT_WORTH_TELLING:
             subject = "" if run.trigger in MESSAGES else f"{run.job}: "
             self.error(f"{subject}{status_of(run)}{f': {run.error}' if run.error else ''}")
 
-    def missed(self, missed: Sequence[Missed]) -> None:
+    def missed(self, missed: Sequence[MissedMessage]) -> None:
         if missed:
             self.line(typer.style("While you were away:", bold=True))
         for each in missed:

@@ -41,9 +41,9 @@ def convert(entry: Any, found: Found, source: Source) -> None:
     _carry_schedule(job, found, source)
     _carry_action(job, found)
     _carry_delivery(job, found)
-    found.remarks += [remark for key, remark in _LOST.items() if entry["payload"].get(key)]
-    found.remarks += ["Its runs no longer choose their next time: it keeps to its schedule."] if job.pacing else []
-    found.remarks += ["Its description is not carried over."] if job.description else []
+    found.notes += [remark for key, remark in _LOST.items() if entry["payload"].get(key)]
+    found.notes += ["Its runs no longer choose their next time: it keeps to its schedule."] if job.pacing else []
+    found.notes += ["Its description is not carried over."] if job.description else []
     found.presets = {"missed": "skip"} if job.cron_settings.skip_missed_jobs else {}
 
 
@@ -86,14 +86,12 @@ def _interval(job: Entry, length: timedelta, due: datetime | None, found: Found,
     anchor = job.created_at_ms if job.schedule.anchor_ms is None else job.schedule.anchor_ms
     grid = Every(length, anchor=None if anchor is None else instant(anchor), tz=source.tz)
     if anchor and 10**9 <= anchor < 10**10:
-        found.remarks.append("Its anchor looks like seconds, but is read as milliseconds, as it is by OpenClaw.")
+        found.notes.append("Its anchor looks like seconds, but is read as milliseconds, as it is by OpenClaw.")
     after_the_last = instant(job.state.last_run_at_ms) + length if job.state.last_run_at_ms else None
     coming = next((moment for moment in (due, after_the_last) if moment and moment > source.now), None)
     if coming is None or coming == grid.next_after(source.now):
         return grid
-    found.remarks.append(
-        "A late or failed run has moved it off its anchor. It keeps that next run, and drifts no more."
-    )
+    found.notes.append("A late or failed run has moved it off its anchor. It keeps that next run, and drifts no more.")
     return Every(length, anchor=coming, tz=source.tz)
 
 
@@ -112,12 +110,12 @@ def _carry_action(job: Entry, found: Found) -> None:
     found.options["wake"] = None if session == ISOLATED or kind == "heartbeat" else job.wake_mode.lower()
     if kind == "heartbeat":
         found.options["checklist"] = CHECKLIST
-        found.remarks.append(f"Its checklist is {CHECKLIST} in the agent's workspace: copy OpenClaw's there.")
+        found.notes.append(f"Its checklist is {CHECKLIST} in the agent's workspace: copy OpenClaw's there.")
     if payload.tools_allow is not None and "*" not in payload.tools_allow:
         found.options["allow"] = [_TOOLS[tool] for tool in payload.tools_allow if tool in _TOOLS]
         lost = ", ".join(tool for tool in payload.tools_allow if tool not in _TOOLS)
-        found.remarks.append("It has its agent's tools besides those that it listed.")
-        found.remarks += [f"These tools have no like here: {lost}."] if lost else []
+        found.notes.append("It has its agent's tools besides those that it listed.")
+        found.notes += [f"These tools have no like here: {lost}."] if lost else []
 
 
 def _session(job: Entry, usual: str, found: Found) -> tuple[str | None, str]:
@@ -127,7 +125,7 @@ def _session(job: Entry, usual: str, found: Found) -> tuple[str | None, str]:
         return job.agent_id, target.lower()
     key = job.session_key if target.lower() == CURRENT else target.removeprefix(SESSION)
     if not key:
-        found.remarks.append("It does not say which conversation was current, so each run has a new one.")
+        found.notes.append("It does not say which conversation was current, so each run has a new one.")
         return job.agent_id, ISOLATED
     of_agent = re.fullmatch("agent:([^:]+):(.+)", key)
     return (of_agent[1], SESSION + of_agent[2]) if of_agent else (job.agent_id, SESSION + key)
@@ -147,12 +145,12 @@ def _carry_delivery(job: Entry, found: Found) -> None:
     routes = [each for each in (alert, delivery and delivery.failure_destination) if each and (each.to or each.channel)]
     found.options["alert"] = NOWHERE if alert is False else [_target(each) for each in routes] or None
     if any(each and each.account_id for each in (route, *routes)):
-        found.remarks.append("Its accountId is not carried over: a channel of the config has one account.")
+        found.notes.append("Its accountId is not carried over: a channel of the config has one account.")
     usual = (FAILURES_BEFORE_ALERT, COOL_DOWN.total_seconds() * 1000, False)
     if isinstance(alert, Alert) and (alert.after, alert.cooldown_ms, alert.include_skipped) != usual:
-        found.remarks.append("It alerts after 2 failures in a row, then hourly at most, and never for a skipped run.")
+        found.notes.append("It alerts after 2 failures in a row, then hourly at most, and never for a skipped run.")
     if any(not isinstance(target, Chat) and target != NOWHERE for target in (*targets, *map(_target, routes))):
-        found.remarks.append("Its webhook gets our body, and not OpenClaw's: check that the receiver can read it.")
+        found.notes.append("Its webhook gets our body, and not OpenClaw's: check that the receiver can read it.")
 
 
 def _target(route: Route) -> str:

@@ -3,6 +3,7 @@
 from importlib import import_module
 from importlib.util import find_spec
 
+from wakeful.errors import needs_extra
 from wakeful.model.context import RunFailed
 from wakeful.runners.outside.agent import OutsideAgent
 from wakeful.runners.outside.errand import Errand
@@ -21,7 +22,7 @@ class AcpAgent(OutsideAgent):
 
     def preflight(self) -> str:
         if not find_spec("acp"):
-            message = 'ACP agents need an extra: run `pip install ".[acp]"` in wakeful\'s folder'
+            message = needs_extra("an ACP agent", "acp")
             raise RunFailed(message, reason="preflight")
         # The SDK is slow to import, and this is off the engine's loop.
         import_module("wakeful.runners.outside.acp_turn")

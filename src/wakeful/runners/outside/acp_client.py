@@ -59,10 +59,10 @@ class AcpClient:
         outputs = used.output_tokens if used else 0
         inputs = max(used.input_tokens, used.total_tokens - outputs) if used else 0
         cost = 0.0 if self._tells_cost else None
-        if used and context._model and cost is None:
+        if used and context.model and cost is None:
             cached = {"cache_read": used.cached_read_tokens or 0, "cache_write": used.cached_write_tokens or 0}
-            cost = cost_of(context._model, context._settings, inputs, outputs, **cached)
-        context._charge(context._model, Usage(requests=1, input_tokens=inputs, output_tokens=outputs, cost=cost))
+            cost = cost_of(context.model, context.settings, inputs, outputs, **cached)
+        context.charge(context.model, Usage(requests=1, input_tokens=inputs, output_tokens=outputs, cost=cost))
         self._errand.remember(id=self._session, cost=self._cost)
 
     def close(self) -> None:
@@ -86,7 +86,7 @@ class AcpClient:
                 # A total that has gone down was begun again with the process.
                 more = round(amount - self._cost if amount >= self._cost else amount, 10)
                 self._cost, self._tells_cost = amount, True
-                self._errand.context._charge(self._errand.context._model, Usage(cost=more))
+                self._errand.context.charge(self._errand.context.model, Usage(cost=more))
             case _:
                 return
         self._has_worked = True
@@ -100,8 +100,8 @@ class AcpClient:
         tool, subject, verdict = self._judge(call)
         offered = {option.kind: option.option_id for option in reversed(options)}
         if verdict == "ask" and errand.audience:
-            verdict = "allow" if await errand.audience.approve(errand.context._run, tool, subject) else "deny"
-        choice = offered.get("allow_once") if verdict == "allow" and not errand.context._stop.is_set() else None
+            verdict = "allow" if await errand.audience.approve(errand.context.row, tool, subject) else "deny"
+        choice = offered.get("allow_once") if verdict == "allow" and not errand.context.stop.is_set() else None
         if choice is None:
             errand.refused(f"{tool}({subject})")
             choice = offered.get("reject_once")

@@ -52,7 +52,7 @@ class AcpTurn:
 
     async def _start(self) -> asyncio.subprocess.Process:
         context, command, folder = self._errand.context, self._agent.command, str(self._errand.folder)
-        env, context._has_processes = self._agent.env | facts_of(context) | {"PWD": folder}, True
+        env, context.has_processes = self._agent.env | facts_of(context) | {"PWD": folder}, True
         start = asyncio.create_subprocess_exec(
             *command, stdin=PIPE, stdout=PIPE, stderr=PIPE, cwd=folder, env=env, start_new_session=True
         )
@@ -61,8 +61,8 @@ class AcpTurn:
         except OSError as error:
             raise not_started(command[0], error) from None
         if birth := birth_of(process.pid):
-            context._leader = Process(process.pid, birth)
-            context._on_progress()
+            context.leader = Process(process.pid, birth)
+            context.on_progress()
         return process
 
     async def _stop(self, process: asyncio.subprocess.Process, logging: "asyncio.Task[None]") -> None:
@@ -85,7 +85,7 @@ class AcpTurn:
 
     async def _converse(self) -> str:
         errand = self._errand
-        if errand.context._stop.is_set():
+        if errand.context.stop.is_set():
             raise asyncio.CancelledError
         try:
             async with asyncio.timeout(START_SECONDS):
@@ -112,9 +112,9 @@ class AcpTurn:
             case "max_tokens":
                 return f"{self._client.answer()}\n\n[Cut off by the model's limit of output.]"
             case "max_turn_requests":
-                raise errand.failure("it reached its own limit of model requests", "steps")
+                raise errand.failure("it reached its own limit of model requests", "max_steps")
             case "refusal":
-                raise errand.failure(f"it refused to go on. {self._client.answer()}", "declared")
+                raise errand.failure(f"it refused to go on. {self._client.answer()}", "agent_failed")
         raise errand.failure("it cancelled the turn by itself", "error")
 
     async def _cancel(self, session: str, asking: "asyncio.Task[schema.PromptResponse]") -> None:
@@ -171,7 +171,7 @@ class AcpTurn:
         selects = [option for option in options if isinstance(option, schema.SessionConfigOptionSelect)]
         option = next((option for option in selects if "model" in (option.category, option.id)), None)
         if not wanted:
-            context._model = option.current_value if option else None
+            context.model = option.current_value if option else None
             return
         if option is None:
             raise _unfit("offers no choice of model. Name none, and choose it in the agent's own command or config")
@@ -182,7 +182,7 @@ class AcpTurn:
             hint = did_you_mean(wanted, offered) or f" It has {', '.join(offered[:20])}."
             raise RunFailed(f"the agent has no model {quoted(wanted)}.{hint}", reason="preflight")
         await self._connection.set_config_option(config_id=option.id, session_id=session, value=value)
-        context._model = wanted
+        context.model = wanted
 
 
 def _unfit(what: str) -> RunFailed:

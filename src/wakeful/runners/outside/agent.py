@@ -13,7 +13,9 @@ from wakeful.model.actions import Prompt
 from wakeful.model.context import RunFailed
 from wakeful.model.permissions import ALIASES, Rule, parse_rule
 from wakeful.model.prices import is_priced, vendor_of
-from wakeful.model.settings import AgentProfile, Secret, Settings
+from wakeful.model.profiles import AgentProfile
+from wakeful.model.sections import Secret
+from wakeful.model.settings import Settings
 from wakeful.runners.outside.errand import Errand
 from wakeful.system.paths import expanded
 from wakeful.system.secrets import MissingSecret, read_secret

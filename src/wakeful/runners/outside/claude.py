@@ -8,8 +8,9 @@ from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
+from wakeful.errors import OverBudget
 from wakeful.model.budget import Allowance
-from wakeful.model.context import OverBudget, RunFailed
+from wakeful.model.context import RunFailed
 from wakeful.model.tool import as_text
 from wakeful.runners.outside.agent import OutsideAgent, covers
 from wakeful.runners.outside.claude_meter import ClaudeMeter
@@ -147,7 +148,7 @@ class _Turn:
             case "error_max_budget_usd":
                 raise OverBudget(f"by Claude Code's own prices, its budget of cost is used up ({said})")
             case "error_max_turns":
-                raise errand.failure(f"{said}: raise the agent's max_steps, if need be", "steps")
+                raise errand.failure(f"{said}: raise the agent's max_steps, if need be", "max_steps")
         if result.get("is_error"):
             reason = _REASONS.get(self._api_error, "provider" if self._api_error else "error")
             fault = errand.failure(said, reason, passing=self._api_error in _PASSING)

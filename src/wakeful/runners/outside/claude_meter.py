@@ -4,8 +4,8 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+from wakeful.errors import OverBudget
 from wakeful.model.budget import Allowance
-from wakeful.model.context import OverBudget
 from wakeful.model.prices import cost_of
 from wakeful.model.run import Usage
 from wakeful.rules.history import tokens_in
@@ -31,10 +31,10 @@ class ClaudeMeter:
 
     async def before_request(self) -> Allowance:
         """Raises where a budget is used up. The guess at the request is booked, should no answer ever come."""
-        self._context._model = self.model and _named(self.model)
+        self._context.model = self.model and _named(self.model)
 
         def ask() -> Allowance:
-            return self._context._allowance(self._priced(self.model, {"input_tokens": self._next_input}, requests=1))
+            return self._context.allowance(self._priced(self.model, {"input_tokens": self._next_input}, requests=1))
 
         left = await in_thread(ask, "wakeful-meter")
         if left.spent:
@@ -42,7 +42,7 @@ class ClaudeMeter:
         return left
 
     async def no_request_is_open(self) -> None:
-        await in_thread(self._context._allowance, "wakeful-meter")
+        await in_thread(self._context.allowance, "wakeful-meter")
 
     async def began(self, message: Mapping[str, Any]) -> None:
         self.model, self._open = message["model"], message["usage"]
@@ -66,15 +66,15 @@ class ClaudeMeter:
         if goes_on:
             await self.before_request()
         else:
-            self._is_spent = bool((await in_thread(self._context._allowance, "wakeful-meter")).spent)
+            self._is_spent = bool((await in_thread(self._context.allowance, "wakeful-meter")).spent)
 
     def settle(self, result: Mapping[str, Any]) -> None:
         """Its other totals run over the whole of a resumed conversation. Prices in the config outrank its own."""
         for model, used in (result.get("model_usage_since_last_result") or {}).items():
             plain, read, written = (used.get(key, 0) for key in _INPUTS)
             tokens, cost = (plain + read + written, used["outputTokens"]), used["costUSD"]
-            if (name := _named(used.get("canonicalModel") or model)) in self._context._settings.prices:
-                cost = cost_of(name, self._context._settings, *tokens, cache_read=read, cache_write=written)
+            if (name := _named(used.get("canonicalModel") or model)) in self._context.settings.prices:
+                cost = cost_of(name, self._context.settings, *tokens, cache_read=read, cache_write=written)
             self._reported += Usage(input_tokens=tokens[0], output_tokens=tokens[1], cost=cost)
         booked, reported = self._booked, self._reported
         inputs, outputs = reported.input_tokens - booked.input_tokens, reported.output_tokens - booked.output_tokens
@@ -86,13 +86,13 @@ class ClaudeMeter:
     def _charge(self, model: str | None, usage: Usage) -> None:
         if usage.tokens or usage.cost:
             self._booked += usage
-            self._context._charge(model and _named(model), usage)
+            self._context.charge(model and _named(model), usage)
 
     def _priced(self, model: str | None, usage: Mapping[str, Any], *, requests: int = 0) -> Usage:
         keys = ("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens", "output_tokens")
         plain, read, written, output = (usage.get(key) or 0 for key in keys)
         costs = (
-            cost_of(name, self._context._settings, plain + read + written, output, cache_read=read, cache_write=written)
+            cost_of(name, self._context.settings, plain + read + written, output, cache_read=read, cache_write=written)
             for name in (*map(_named, _lineage(model or "")), STAND_IN)
         )
         cost = next((cost for cost in costs if cost is not None), None)

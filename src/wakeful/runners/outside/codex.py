@@ -76,7 +76,7 @@ class Codex(OutsideAgent):
             turn.close()
             # With --ephemeral there would be nothing to delete, but no record of its spending either.
             if turn.thread and not errand.context.session:
-                delete = partial(self._delete, turn.thread, in_a_hurry=errand.context._stop.is_set())
+                delete = partial(self._delete, turn.thread, in_a_hurry=errand.context.stop.is_set())
                 await uninterrupted(in_thread(delete, "wakeful-codex"))
         return turn
 

@@ -41,8 +41,8 @@ class CodexMeter:
         context, name = self._errand.context, model and f"openai:{model}"
         used = {key: usage.get(key) or 0 for key in _KEYS}
         inputs, outputs, read, written = used.values()
-        cost = cost_of(name, context._settings, inputs, outputs, cache_read=read, cache_write=written) if name else None
-        context._charge(name, Usage(requests=1, input_tokens=inputs, output_tokens=outputs, cost=cost))
+        cost = cost_of(name, context.settings, inputs, outputs, cache_read=read, cache_write=written) if name else None
+        context.charge(name, Usage(requests=1, input_tokens=inputs, output_tokens=outputs, cost=cost))
         self._booked.update(used)
         self._has_booked = True
         self._errand.remember(id=thread, usage=dict(self._booked))

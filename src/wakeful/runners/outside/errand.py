@@ -5,7 +5,7 @@ from typing import Any
 
 from wakeful.agent.instructions import instructions_for, message_for
 from wakeful.agent.surroundings import Surroundings
-from wakeful.model.context import RunContext, RunFailed
+from wakeful.model.context import LiveRun, RunFailed
 from wakeful.model.job import Job
 from wakeful.model.output import clipped, storable
 from wakeful.model.session import Line
@@ -19,8 +19,8 @@ _MENDS = {"auth": " Log in to it, or check its key.", "billing": " Top up its ac
 
 
 class Errand:
-    def __init__(self, job: Job, context: RunContext, around: Surroundings, secrets: Collection[str]) -> None:
-        settings = context._settings
+    def __init__(self, job: Job, context: LiveRun, around: Surroundings, secrets: Collection[str]) -> None:
+        settings = context.settings
         profile = profile_of(job, settings)
         self.context, self.audience = context, around.audience_of(context)
         self.folder = made(workspace_of(job, settings))
@@ -30,20 +30,20 @@ class Errand:
         # The files that no tool may touch.
         self.private = sorted({path.resolve() for path in (*around.own_files, *keys)})
         # What `remember` was given in the session's last turn.
-        self.resume: Mapping[str, Any] | None = context._brief.resume
+        self.resume: Mapping[str, Any] | None = context.brief.resume
         self._kind, self._secrets = profile.kind, [secret for secret in secrets if len(secret) > 4]
         self._lines = [Line(role="user", text=self.message)]
         self._has_acted = False
         context.log(self.briefing, kind="instructions")
         context.log(self.message, kind="user")
-        if (self.resume or context._brief.history) and (self.resume or {}).get("kind") != self._kind:
+        if (self.resume or context.brief.history) and (self.resume or {}).get("kind") != self._kind:
             self.start_afresh("another kind of agent had it")
 
     def remember(self, **state: Any) -> None:
         """Keeps what the next turn needs to resume this conversation, if it is a session's."""
         if self.context.session:
-            self.context._resume = {"kind": self._kind, **state}
-            self.context._on_progress()
+            self.context.resume = {"kind": self._kind, **state}
+            self.context.on_progress()
 
     def start_afresh(self, why: str) -> None:
         self.resume = None
@@ -59,8 +59,8 @@ class Errand:
             self.context.log(text, kind="assistant")
             if self.context.session:
                 self._lines.append(Line(role="assistant", text=storable(text)))
-                self.context._lines = tuple(self._lines)
-                self.context._on_progress()
+                self.context.lines = tuple(self._lines)
+                self.context.on_progress()
 
     def called(self, tool: str, arguments: Mapping[str, Any] | str | None) -> None:
         self._has_acted = True
@@ -70,7 +70,7 @@ class Errand:
         self.log(clipped(self.without_secrets(result), LONGEST_RESULT), kind="result")
 
     def refused(self, call: str) -> None:
-        self.context._refused(self.without_secrets(call))
+        self.context.refuse(self.without_secrets(call))
 
     def note(self, text: str, *, kind: str = "note") -> None:
         self.log(text, kind=kind)

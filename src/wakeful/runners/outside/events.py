@@ -7,7 +7,8 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
-from wakeful.model.context import OverBudget, RunFailed
+from wakeful.errors import OverBudget
+from wakeful.model.context import RunFailed
 from wakeful.runners.outside.errand import Errand
 from wakeful.system.processes import signal_group
 from wakeful.workspace.process import exit_in_words, run_process, stop_strays, uninterrupted
@@ -54,8 +55,8 @@ class Follower:
 
     async def _interrupt(self, process: "asyncio.Task[int]") -> None:
         context = self._errand.context
-        if self._has_spoken and context._leader and not process.done():
-            signal_group(context._leader.pid, signal.SIGINT)
+        if self._has_spoken and context.leader and not process.done():
+            signal_group(context.leader.pid, signal.SIGINT)
             await asyncio.wait([process], timeout=PARTING_SECONDS)
         process.cancel()
         await asyncio.gather(process, return_exceptions=True)

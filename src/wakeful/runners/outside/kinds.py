@@ -7,8 +7,9 @@ from wakeful.errors import InvalidInput, did_you_mean, quoted
 from wakeful.model.actions import Prompt
 from wakeful.model.fields import with_provider
 from wakeful.model.job import Job
+from wakeful.model.profiles import BUILT_IN
 from wakeful.model.session_keys import agent_name
-from wakeful.model.settings import BUILT_IN, Settings
+from wakeful.model.settings import Settings
 
 if TYPE_CHECKING:
     from wakeful.runners.outside.agent import OutsideAgent
@@ -28,7 +29,11 @@ def outside_agent(job: Job, settings: Settings) -> "OutsideAgent | None":
         if job.action.model:
             with_provider(job.action.model)
         return None
-    kind: type[OutsideAgent] = resolve_name(KINDS.get(profile.kind) or _added(profile.kind))
+    if profile.kind not in KINDS:
+        from wakeful.runners.outside.added import AddedAgent
+
+        return AddedAgent(resolve_name(_added(profile.kind)), job.action, profile, settings)
+    kind: type[OutsideAgent] = resolve_name(KINDS[profile.kind])
     return kind(job.action, profile, settings)
 
 

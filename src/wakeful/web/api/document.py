@@ -90,7 +90,7 @@ def _schemas() -> dict[str, Schema]:
         "Redelivery": _object({"to": _or_null(_TEXT) | {"description": "Send it to this target instead."}}),
         "ChannelTest": _object({"target": _TEXT}, ["target"]),
         "Ignored": {"description": "Anything, since an outside system's webhook may not be able to leave it out."},
-        "Health": _object({"ok": _FLAG, "failing": _list(_TEXT)}, ["ok", "failing"]),
+        "Health": _object({"ok": _FLAG, "faults": _list(_TEXT)}, ["ok", "faults"]),
         "Error": _object({"error": _TEXT | {"description": "The cause and the mend."}}, ["error"]),
         "Time": _TIME,
         "Object": {"type": "object", "description": "What the command of the same name prints with --json."},

@@ -37,5 +37,5 @@ class EventStream(StreamingResponse):
             while not self._closing.is_set():
                 found = await in_thread(partial(self._subscription.wait, 1), "wakeful-events")
                 if found or time.monotonic() - spoke_at > KEEP_ALIVE_SECONDS:
-                    yield "".join(f"event: {e.kind}\ndata: {json.dumps(e.to_json())}\n\n" for e in found) or ":\n\n"
+                    yield "".join(f"event: {e.type}\ndata: {json.dumps(e.to_json())}\n\n" for e in found) or ":\n\n"
                     spoke_at = time.monotonic()

@@ -9,11 +9,12 @@ from starlette.concurrency import run_in_threadpool
 from starlette.responses import JSONResponse, Response
 
 from wakeful.errors import InvalidInput
-from wakeful.ledger.lookup import find_delivery, find_job, find_run, with_deliveries
+from wakeful.ledger.lookup import as_public, find_delivery, find_job, find_run
 from wakeful.model.delivery import DeliveryStatus
-from wakeful.model.run import OPEN, Run, Status
+from wakeful.model.run import OPEN, Run, RunStatus
 from wakeful.model.target import redacted
 from wakeful.scheduler import Scheduler
+from wakeful.store.views import Page
 from wakeful.web.api.document import answers, takes
 from wakeful.web.api.exchange import Body, Paging, Wait, awaited, many, one, only, paged
 from wakeful.web.definitions import unredacted
@@ -24,7 +25,7 @@ router = APIRouter()
 
 class RunFilter(Paging):
     job: str | None = Field(None, description="A job's name or id. It may have been removed.")
-    status: Status | None = None
+    status: RunStatus | None = None
     session: str | None = None
 
 
@@ -59,12 +60,11 @@ async def run_job(
 @router.get("/runs", tags=["runs"], responses=answers(["Run"], paged=True))
 def list_runs(request: Request, scheduler: Served, by: Annotated[RunFilter, Query()]) -> Response:
     """Newest first."""
-    session = None if by.session is None else scheduler._checks.session(by.session)
-    with scheduler._store.read() as tx:
+    session = None if by.session is None else scheduler._runtime.checks.session(by.session)
+    with scheduler._runtime.store.read() as tx:
         job_id = None if by.job is None else find_job(tx, by.job, or_removed=True).id
         page = tx.views.runs(by.limit, by.cursor, job_id=job_id, status=by.status, session=session)
-        with_deliveries(tx, page.items)
-    return paged(request, page)
+        return paged(request, Page(as_public(tx, page.items), page.cursor))
 
 
 @router.get("/runs/{run}", tags=["runs"], responses=answers("Run"))
@@ -83,9 +83,9 @@ async def show_logs(
     """The run with its transcript, or what it printed. `wait` also ends as soon as there is a new entry."""
 
     def read() -> dict[str, Any]:
-        with scheduler._store.read() as tx:
-            (found,) = with_deliveries(tx, [find_run(tx, run)])
-            return found.to_json() | {"log": [entry._asdict() for entry in tx.logs.read(found.id, after)]}
+        with scheduler._runtime.store.read() as tx:
+            (found,) = as_public(tx, [find_run(tx, run)])
+            return found.to_json() | {"log": [entry.to_json() for entry in tx.logs.read(found.id, after)]}
 
     return JSONResponse(await awaited(request, wait, read, lambda data: data["log"] or data["status"] not in OPEN))
 
@@ -104,7 +104,7 @@ def cancel_all(scheduler: Served) -> Response:
 @router.get("/deliveries", tags=["deliveries"], responses=answers(["Delivery"], paged=True))
 def list_deliveries(request: Request, scheduler: Served, by: Annotated[DeliveryFilter, Query()]) -> Response:
     """Newest first."""
-    with scheduler._store.read() as tx:
+    with scheduler._runtime.store.read() as tx:
         job_id = None if by.job is None else find_job(tx, by.job, or_removed=True).id
         page = tx.views.deliveries(by.limit, by.cursor, job_id=job_id, status=by.status)
     return paged(request, page)
@@ -112,7 +112,7 @@ def list_deliveries(request: Request, scheduler: Served, by: Annotated[DeliveryF
 
 @router.get("/deliveries/{delivery}", tags=["deliveries"], responses=answers("Delivery"))
 def show_delivery(scheduler: Served, delivery: Key) -> Response:
-    with scheduler._store.read() as tx:
+    with scheduler._runtime.store.read() as tx:
         return one(find_delivery(tx, delivery))
 
 
@@ -125,7 +125,7 @@ def show_delivery(scheduler: Served, delivery: Key) -> Response:
 )
 def redeliver(scheduler: Served, delivery: Key, body: Body) -> Response:
     """Queues a stored message again under the same id, without running its job."""
-    with scheduler._store.read() as tx:
+    with scheduler._runtime.store.read() as tx:
         found = find_delivery(tx, delivery)
     return one(scheduler.redeliver(found, to=_target(body, "to", found._target))[0], 202)
 

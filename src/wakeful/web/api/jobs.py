@@ -33,7 +33,7 @@ class JobFilter(BaseModel):
 @router.get("/jobs", responses=answers(["Job"], paged=True))
 def list_jobs(request: Request, scheduler: Served, by: Annotated[JobFilter, Query()]) -> Response:
     """By name."""
-    with scheduler._store.read() as tx:
+    with scheduler._runtime.store.read() as tx:
         page = tx.views.jobs(
             by.limit,
             by.cursor,
@@ -121,18 +121,18 @@ def next_runs(
     request: Request,
     body: Body,
     after: str | None = None,
-    count: Annotated[int, Query(ge=1, le=LONGEST_PAGE)] = 5,
+    limit: Annotated[int, Query(ge=1, le=LONGEST_PAGE)] = 5,
 ) -> Response:
     """When a schedule would fire, from now or `after` a time."""
     now, schedule = now_of(request), only(body, "schedule", *CALENDAR_OPTIONS).pop("schedule", None)
     if after is not None:
         now = parse_moment(after, find_zone(read_schedule(schedule, now).tz), now)
-    return JSONResponse([iso(moment) for moment in next_times(schedule, body, now, count)[1]])
+    return JSONResponse([iso(moment) for moment in next_times(schedule, body, now, limit)[1]])
 
 
 def _named(scheduler: Scheduler, name: object) -> JobRecord | None:
     if not isinstance(name, str):
         return None
-    with scheduler._store.read() as tx:
+    with scheduler._runtime.store.read() as tx:
         found = tx.jobs.find(storable(name.strip()), removed=False)
     return next((record for record in found if record.name == name.strip()), None)

@@ -24,14 +24,14 @@ def list_sessions(scheduler: Served) -> Response:
 @router.get("/sessions/{session}", responses=answers(["Object"]))
 def show_session(scheduler: Served, session: SessionKey, agent: str | None = None) -> Response:
     """The turns that are kept of it, oldest first."""
-    return many(scheduler.history(session, agent=agent))
+    return many(scheduler.turns(session, agent=agent))
 
 
 @router.post("/sessions/{session}/reset", responses=answers("Object"))
 def reset_session(scheduler: Served, session: SessionKey, agent: str | None = None) -> Response:
     """Forgets what was said in it. Its jobs and waiting messages stay."""
     scheduler.reset_session(session, agent=agent)
-    return JSONResponse({"key": scheduler._checks.session(session, agent)})
+    return JSONResponse({"key": scheduler._runtime.checks.session(session, agent)})
 
 
 @router.post("/sessions/{session}/wake", status_code=202, responses=answers("Run", 202), openapi_extra=takes("Message"))

@@ -7,7 +7,7 @@ from statistics import median
 
 from wakeful.model.budget import dollars
 from wakeful.model.run import Run
-from wakeful.model.spending import Spending
+from wakeful.model.spending import UsageTotal
 from wakeful.web.rendering import length_in_words
 
 # So that a first run is a bar, and not a wall.
@@ -53,7 +53,7 @@ def of_cost(runs: Sequence[Run]) -> Chart:
     return Chart("Cost", [Bar(usage.cost, run) for run, usage in used if usage.cost is not None], dollars)
 
 
-def of_days(days: dict[date, Spending]) -> Chart:
+def of_days(days: dict[date, UsageTotal]) -> Chart:
     if any(spent.known_cost for spent in days.values()):
         return Chart("Cost by day", [Bar(spent.known_cost, day=day) for day, spent in days.items()], dollars)
     return Chart("Tokens by day", [Bar(spent.tokens, day=day) for day, spent in days.items()], _tokens)

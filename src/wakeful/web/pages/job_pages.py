@@ -8,7 +8,8 @@ from starlette.responses import Response
 from wakeful.insight.finding import Finding
 from wakeful.insight.lanes import lane_of, window_of
 from wakeful.insight.status import RECENT
-from wakeful.ledger.lookup import find_job, with_deliveries
+from wakeful.ledger.lookup import as_public, find_job
+from wakeful.model.actions import TEXT_FIELD
 from wakeful.model.definition import job_as_shown
 from wakeful.model.ids import new_id
 from wakeful.model.record import STAND_IN, coming_times
@@ -34,7 +35,7 @@ def list_jobs(
     cursor: str | None = None,
 ) -> Response:
     failing = show == "failing"
-    with scheduler._store.read() as tx:
+    with scheduler._runtime.store.read() as tx:
         page = tx.views.jobs(
             JOBS_A_PAGE,
             cursor,
@@ -49,12 +50,11 @@ def list_jobs(
 
 @router.get("/jobs/{job}")
 def show_job(request: Request, scheduler: Served, job: Key) -> Response:
-    with scheduler._store.read() as tx:
+    with scheduler._runtime.store.read() as tx:
         record = find_job(tx, job, or_removed=True)
         if record.reason == STAND_IN:
             return go_to(request, path_to("runs", job=record.id))
-        runs = tx.views.runs(RUNS_CHARTED, job_id=record.id, in_brief=True).items
-        with_deliveries(tx, runs[:RUNS_LISTED])
+        runs = as_public(tx, tx.views.runs(RUNS_CHARTED, job_id=record.id, in_brief=True).items)
         times = [] if record.error else coming_times(record, 5)
         pace = times[1] - times[0] if len(times) > 1 else timedelta(hours=1)
         span = "2h" if pace < timedelta(minutes=20) else "24h" if pace < timedelta(hours=12) else "7d"
@@ -62,7 +62,7 @@ def show_job(request: Request, scheduler: Served, job: Key) -> Response:
         lane = lane_of(tx, record, window)
     options = {} if record.error else job_as_shown(record.definition, defaults=False)
     action = options.pop("action", {})
-    kind, text = action.pop("kind", None), action.pop(next(iter(action), None), None)
+    text = action.pop(TEXT_FIELD[kind]) if (kind := action.pop("kind", None)) else None
     return render(
         request,
         "job",

@@ -7,10 +7,10 @@ from fastapi import APIRouter, Query, Request
 from starlette.responses import Response
 
 from wakeful.insight.lanes import SPANS, lane_of, window_of
-from wakeful.insight.status import RECENT, overview
+from wakeful.insight.status import RECENT, store_status
 from wakeful.model.record import JobRecord, JobState
 from wakeful.model.run import FAILURES, Run
-from wakeful.model.spending import Spending
+from wakeful.model.spending import UsageTotal
 from wakeful.rules.budget import STORE, shared_zone
 from wakeful.scheduler import Scheduler
 from wakeful.schedules.zones import from_wall_clock
@@ -28,8 +28,8 @@ DAYS = 30
 
 @router.get("/")
 def at_a_glance(request: Request, scheduler: Served) -> Response:
-    with scheduler._store.read() as tx:
-        state = overview(tx, scheduler._machine)
+    with scheduler._runtime.store.read() as tx:
+        state = store_status(tx, scheduler._runtime.machine)
         failing = tx.jobs.failing(FEW, ended_since=tx.now - RECENT) if state.failing else []
         coming = tx.views.next_jobs(LANES_AT_A_GLANCE)
         recent = tx.views.runs(FEW, in_brief=True).items
@@ -50,12 +50,12 @@ def at_a_glance(request: Request, scheduler: Served) -> Response:
         request,
         "overview",
         state=state,
-        ailing=scheduler._ailments() if state.alive else [],
-        troubles=scheduler._engine_troubles(None, None) if state.alive else [],
+        ailing=scheduler._runtime.ailments() if state.alive else [],
+        troubles=scheduler._runtime.engine_troubles(None, None) if state.alive else [],
         recent=recent,
         window=window,
         today=days[max(days)],
-        month=sum(days.values(), Spending()),
+        month=sum(days.values(), UsageTotal()),
         spending=charts.of_days(days),
         few=FEW,
         **facts,
@@ -71,7 +71,7 @@ def timeline(
     search: Annotated[str, Query(max_length=200)] = "",
     cursor: str | None = None,
 ) -> Response:
-    with scheduler._store.read() as tx:
+    with scheduler._runtime.store.read() as tx:
         window = window_of(span, tx.now, zone_of(request), shift)
         page = tx.views.jobs(LANES_A_PAGE, cursor, search=search.strip(), ended_since=window.start)
         lanes = [lane_of(tx, job, window) for job in page.items]
@@ -83,10 +83,10 @@ def _last_failure(tx: Transaction, job: JobRecord) -> Run | None:
     return next((run for run in tx.views.runs(20, job_id=job.id, in_brief=True).items if run.status in FAILURES), None)
 
 
-def _spent_by_day(tx: Transaction, scheduler: Scheduler) -> dict[date, Spending]:
+def _spent_by_day(tx: Transaction, scheduler: Scheduler) -> dict[date, UsageTotal]:
     """In the budgets' zone. From the store's own account, which does not grow with the number of jobs."""
-    zone = shared_zone(scheduler._settings.budget)
-    days = {tx.now.astimezone(zone).date() - timedelta(days=ago): Spending() for ago in reversed(range(DAYS))}
+    zone = shared_zone(scheduler._runtime.settings.budget)
+    days = {tx.now.astimezone(zone).date() - timedelta(days=ago): UsageTotal() for ago in reversed(range(DAYS))}
     since = from_wall_clock(datetime.combine(min(days), time()), zone)
     for (slot,), spent in tx.books.grouped(["slot"], since, account=STORE):
         if (day := slot.astimezone(zone).date()) in days:

@@ -15,7 +15,7 @@ def list_sessions(request: Request, scheduler: Served) -> Response:
 
 @router.get("/sessions/{session}")
 def show_session(request: Request, scheduler: Served, session: Key) -> Response:
-    return render(request, "session", key=scheduler._checks.session(session), turns=scheduler.history(session))
+    return render(request, "session", key=scheduler._runtime.checks.session(session), turns=scheduler.turns(session))
 
 
 @router.post("/sessions/{session}/wake")
@@ -25,7 +25,7 @@ def wake_session(request: Request, scheduler: Served, session: Key, form: Posted
 
 @router.get("/sessions/{session}/reset")
 def ask_before_resetting(request: Request, scheduler: Served, session: Key) -> Response:
-    key = scheduler._checks.session(session)
+    key = scheduler._runtime.checks.session(session)
     consequence = "It forgets all that was said in it. Its jobs and waiting messages stay."
     return render(request, "confirm", verb="Reset", name=key, consequence=consequence, back=("sessions", key))
 

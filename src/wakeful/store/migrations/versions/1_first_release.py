@@ -87,7 +87,7 @@ def upgrade() -> None:
         Column("session", Text),
         Column("lock", Text),
         Column("deferred", Boolean, nullable=False),
-        Column("parent", Text),
+        Column("parent_id", Text),
         Column("depth", Integer, nullable=False),
         Column("refusals", Text),
         Column("worktree", Text),
@@ -127,7 +127,7 @@ def upgrade() -> None:
         Column("session", Text, nullable=False),
         Column("at", BigInteger, nullable=False),
         Column("tokens", Integer, nullable=False),
-        Column("lines", Text, nullable=False),
+        Column("messages", Text, nullable=False),
     )
     _index("turns_by_session", "turns", "session seq")
 
@@ -206,8 +206,8 @@ def upgrade() -> None:
         Column("input_tokens", BigInteger, nullable=False),
         Column("output_tokens", BigInteger, nullable=False),
         Column("known_cost", Float, nullable=False),
-        Column("unpriced", BigInteger, nullable=False),
-        Column("unanswered", BigInteger, nullable=False),
+        Column("unpriced_requests", BigInteger, nullable=False),
+        Column("unanswered_requests", BigInteger, nullable=False),
     )
     _index("spending_by_slot", "spending", "slot")
 

@@ -9,9 +9,9 @@ from wakeful.agent.routes import DEFAULT_MODEL, models_for
 from wakeful.ledger.rows import queued_run
 from wakeful.ledger.spending import caps_of, first_reached, payer_of
 from wakeful.ledger.turns import read_brief
-from wakeful.model.actions import Prompt
+from wakeful.model.actions import Prompt, text_of
 from wakeful.model.budget import Allowance
-from wakeful.model.context import RunContext, RunSkipped
+from wakeful.model.context import LiveRun, RunSkipped
 from wakeful.model.record import JobRecord
 from wakeful.model.run import MANUAL
 from wakeful.model.settings import Settings
@@ -24,17 +24,18 @@ from wakeful.workspace.folders import profile_of, workspace_of
 
 
 @dataclass(kw_only=True)
-class Rehearsal:
+class DryRun:
     job: str
+    job_id: str
     kind: str
     # For a prompt, the whole message. Otherwise the command, the function or the reminder.
-    prompt: str
+    text: str
     instructions: str | None = None
     model: str | None = None
     fallbacks: list[str]
     session: str | None
     # How many earlier turns the agent would be given.
-    history: int = 0
+    turns: int = 0
     cwd: str | None
     allow: list[str]
     deliver: list[str]
@@ -46,7 +47,7 @@ class Rehearsal:
         return asdict(self)
 
 
-def rehearse(tx: Transaction, record: JobRecord, settings: Settings) -> Rehearsal:
+def dry_run(tx: Transaction, record: JobRecord, settings: Settings) -> DryRun:
     job, run = record.definition, queued_run(record, MANUAL, tx.now, tx.now)
     cap = first_reached(tx, caps_of(tx, payer_of(tx, record), settings))
     notes = [f"It would be skipped, since {cap.reached_in_words(tx.now)}."] if cap else []
@@ -54,10 +55,11 @@ def rehearse(tx: Transaction, record: JobRecord, settings: Settings) -> Rehearsa
         f"Its gate was not run, and would add its output: {gate}" for gate in (job.gate, job.gate_on_change) if gate
     ]
     notes += ["It would run in a new worktree of its folder."] if job.worktree else []
-    rehearsal = Rehearsal(
+    shown = DryRun(
         job=record.name,
+        job_id=record.id,
         kind=job.action.kind,
-        prompt=str(next(iter(vars(job.action).values()))),
+        text=text_of(job.action),
         fallbacks=[],
         session=run.session,
         cwd=job.cwd,
@@ -67,24 +69,22 @@ def rehearse(tx: Transaction, record: JobRecord, settings: Settings) -> Rehearsa
         notes=notes,
     )
     if not isinstance(job.action, Prompt):
-        return rehearsal
+        return shown
     run.brief = read_brief(tx, run)
-    context = RunContext(run, settings, lambda: None, lambda progress, asking: Allowance())
+    context = LiveRun(run, settings, lambda: None, lambda progress, asking: Allowance())
     try:
         read_checklist(job, context)
     except RunSkipped:
         notes.append("It would be skipped, since its checklist is empty and no message waits.")
     profile, workspace = profile_of(job, settings), workspace_of(job, settings)
     if outside := outside_agent(job, settings):
-        rehearsal.model, rehearsal.fallbacks = outside.model, outside.fallbacks
+        shown.model, shown.fallbacks = outside.model, outside.fallbacks
         notes.append(
             f"It would go to {shlex.join(outside.command)}{'' if outside.model else ', which picks the model'}."
         )
     else:
-        rehearsal.model, *rehearsal.fallbacks = models_for(job.action, profile)
-    rehearsal.instructions = instructions_for(
-        job, profile, context, None if rehearsal.model == DEFAULT_MODEL else workspace
-    )
-    rehearsal.prompt, rehearsal.history = message_for(job, context), len(run.brief.history)
-    rehearsal.cwd, rehearsal.allow = str(workspace), [*profile.allow, *job.action.allow]
-    return rehearsal
+        shown.model, *shown.fallbacks = models_for(job.action, profile)
+    shown.instructions = instructions_for(job, profile, context, None if shown.model == DEFAULT_MODEL else workspace)
+    shown.text, shown.turns = message_for(job, context), len(run.brief.history)
+    shown.cwd, shown.allow = str(workspace), [*profile.allow, *job.action.allow]
+    return shown

@@ -11,7 +11,7 @@ from wakeful.engine.parts import Parts
 T = TypeVar("T")
 
 
-class Background:
+class ThreadedEngine:
     """An engine on a thread and an event loop of its own, for as long as a `with` block lasts."""
 
     def __init__(self, parts: Parts) -> None:
@@ -19,7 +19,7 @@ class Background:
         self._started: Future[tuple[Engine, str | None]] = Future()
         self._ended = threading.Event()
 
-    def __enter__(self) -> "Background":
+    def __enter__(self) -> "ThreadedEngine":
         threading.Thread(target=self._main, name="wakeful-engine", daemon=True).start()
         self.engine, self.fault = self._started.result()
         return self

@@ -33,7 +33,7 @@ def _fact(fact: tuple[str, Any]) -> str:
 def emit_started(run: LedgerRun) -> None:
     if LOG.isEnabledFor(logging.INFO):
         late = round(((run.started_at or run.scheduled_for) - run.scheduled_for).total_seconds(), 3)
-        emit("run.started", job=run.job, run=run.id, attempt=run.attempt, trigger=run.trigger, late_seconds=late)
+        emit("run.started", job=run.job, run_id=run.id, attempt=run.attempt, trigger=run.trigger, late_seconds=late)
 
 
 def emit_ended(run: LedgerRun) -> None:
@@ -44,7 +44,7 @@ def emit_ended(run: LedgerRun) -> None:
             f"run.{run.status}",
             level,
             job=run.job,
-            run=run.id,
+            run_id=run.id,
             reason=run.reason,
             count=run.count if run.count > 1 else None,
             seconds=took,
@@ -57,6 +57,8 @@ def emit_endings(endings: Iterable[Ending]) -> None:
     for ending in endings:
         emit_ended(ending.run)
         if retry := ending.retry:
-            emit("run.retrying", job=retry.job, run=retry.id, attempt=retry.attempt, at=iso(retry.not_before))
+            emit(
+                "run.retrying", job=retry.job, run_id=retry.id, attempt=retry.attempt, next_try_at=iso(retry.not_before)
+            )
         if ending.paused_job:
             emit("job.paused", logging.WARNING, job=ending.run.job, reason="failures")

@@ -1,16 +1,15 @@
 """One HTTP request, which succeeds only on a 2xx."""
 
 import asyncio
-import ssl
 from collections.abc import Mapping
 from contextlib import suppress
 from datetime import timedelta
-from functools import cache
 
 import httpx2
 
 from wakeful.channels.failures import Failures
 from wakeful.channels.library_logs import withheld_logs
+from wakeful.system.certificates import certificates
 from wakeful.system.threads import in_thread
 
 # A refusal's body only adds words to its status, so it is not worth much of a wait.
@@ -40,12 +39,7 @@ async def request(
 def _client() -> httpx2.AsyncClient:
     """Blocks, on imports and certificates."""
     headers = {"user-agent": "wakeful", "accept-encoding": "identity"}
-    return httpx2.AsyncClient(verify=_certificates(), headers=headers, timeout=None, follow_redirects=False)
-
-
-@cache
-def _certificates() -> ssl.SSLContext:
-    return httpx2.create_ssl_context()
+    return httpx2.AsyncClient(verify=certificates(), headers=headers, timeout=None, follow_redirects=False)
 
 
 async def _start_of_body(response: httpx2.Response) -> bytes:

@@ -1,0 +1,75 @@
+"""Adds and edits jobs. Whatever is due is settled first, so that no change consumes or repeats an occurrence."""
+
+from collections.abc import Mapping, Sequence
+from datetime import datetime
+from typing import Any
+
+from wakeful.errors import InvalidInput, JobExists, quoted
+from wakeful.ledger import chains
+from wakeful.ledger.batches import batches
+from wakeful.ledger.lookup import JobKey, lock_job
+from wakeful.ledger.tick import live_open_runs, settle_due
+from wakeful.model.definition import with_changes
+from wakeful.model.job import Job
+from wakeful.model.record import JobRecord, JobState
+from wakeful.rules.revision import is_same, new_record, revise
+from wakeful.store import Transaction
+from wakeful.system.machine import Machine
+
+
+def add(
+    tx: Transaction, jobs: Sequence[Job], asked_at: datetime, queue: str, machine: Machine, *, overwrite: bool
+) -> list[JobRecord]:
+    """Times count from `asked_at`, so that a wait for the lock does not put one in the past."""
+    records = []
+    for batch in batches(jobs):
+        known = tx.jobs.lock_named({job.name for job in batch})
+        new: dict[str, JobRecord] = {}
+        for job in batch:
+            record = known.get(job.name)
+            if record is None:
+                record = known[job.name] = new[job.name] = new_record(job, asked_at, queue)
+            elif not is_same(record, job) or (overwrite and record.reason in ("times", "agent_done")):
+                if job.name in new:
+                    raise JobExists(f"two different jobs are named {quoted(job.name)}: rename one")
+                if not overwrite and (record.state != JobState.ENDED or tx.runs.open_of([record.id])):
+                    raise JobExists(
+                        f"a different job named {quoted(job.name)} exists: use another name, edit that job, "
+                        "or replace it (--replace, or replace=True)"
+                    )
+                redefine(tx, record, job, asked_at, machine, anew=True)
+            records.append(record)
+        tx.jobs.insert(list(new.values()))
+    # Once all are there, since a job may come before its parent.
+    for record in records:
+        chains.link(tx, record)
+    return records
+
+
+def edit(tx: Transaction, key: JobKey, changes: Mapping[str, Any], machine: Machine) -> JobRecord:
+    """The changes are made to the job as it is once locked, so that another's edit meanwhile is kept."""
+    if changes.keys() & {"name", "schedule"}:
+        # In the order that `add` takes its locks.
+        tx.jobs.lock_named([])
+    record = lock_job(tx, key)
+    job = with_changes(record.definition, changes)
+    if job.name != record.name and tx.jobs.lock_named([job.name]):
+        raise JobExists(f"another job is named {quoted(job.name)}: use another name")
+    if changes.get("times") and job.times and job.times <= record.runs:
+        raise InvalidInput(f"{quoted(record.name)} has run {record.runs} times already: give a greater number of times")
+    old_name, old_parent = record.name, record._after
+    redefine(tx, record, job, tx.now, machine, anew=False)
+    if record.name != old_name:
+        chains.rename(tx, old_name, record.name)
+    if record._after != old_parent or (record.name != old_name and tx.jobs.lock_followers([record.name])):
+        chains.link(tx, record)
+    return record
+
+
+def redefine(tx: Transaction, record: JobRecord, job: Job, now: datetime, machine: Machine, *, anew: bool) -> None:
+    settle_due(tx, record, live_open_runs(tx, [record.id], machine))
+    queue = record._queue
+    revise(record, job, now, anew=anew)
+    if record._queue != queue and record.state != JobState.PAUSED:
+        tx.runs.move_to_queue(record.id, record._queue)
+    tx.jobs.save([record])

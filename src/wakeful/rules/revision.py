@@ -1,0 +1,114 @@
+"""What a new definition, a resumption or a tick does to a job's record."""
+
+from dataclasses import replace
+from datetime import datetime
+
+from wakeful.errors import InvalidInput, quoted
+from wakeful.model.ids import new_job_id
+from wakeful.model.job import Job, calendar_of
+from wakeful.model.record import JobRecord, JobState, define, set_state, timeline_of
+from wakeful.schedules import At, Every, Schedule
+from wakeful.schedules.timeline import INSTANT, Timeline, pin
+
+
+def move_on(record: JobRecord, timeline: Timeline, next_time: datetime | None, now: datetime) -> None:
+    record._cursor, record._next_run_at = timeline.cursor, next_time
+    if next_time is None and not record._after:
+        cut_off = timeline.until is not None and timeline.schedule.next_after(timeline.cursor) is not None
+        set_state(record, JobState.ENDED, "until" if cut_off else "done", now)
+
+
+def go_on(record: JobRecord, now: datetime) -> None:
+    """What resuming does to the record itself."""
+    job = record.definition
+    if not isinstance(job.schedule, At):
+        record._cursor = max(record._cursor, now - timeline_of(record, job).offset)
+    record.failures = 0 if record.reason == "failures" else record.failures
+    activate(record, now)
+
+
+def new_record(job: Job, now: datetime, queue: str) -> JobRecord:
+    schedule, start = pin(job.schedule, now)
+    record = JobRecord(id=new_job_id(), name=job.name, created_at=now, _queue=queue, _cursor=start, _state_since=now)
+    define(record, job if schedule is job.schedule else replace(job, schedule=schedule))
+    activate(record, now)
+    _refuse_if_it_never_runs(record)
+    return record
+
+
+def revise(record: JobRecord, job: Job, now: datetime, *, anew: bool) -> None:
+    """Gives the record another definition. Whatever was due must have been settled."""
+    old = None if record.error else record.definition
+    ended = record.state == JobState.ENDED
+    cursor = record._cursor or now
+    at_once = isinstance(job.schedule, Every) and job.schedule.now
+    rescheduled = old is None or at_once or (anew and ended) or not _is_same_schedule(old.schedule, job.schedule)
+    if old and not rescheduled:
+        schedule = _in_zone(old.schedule, job.schedule.tz)
+        record._cursor = max(cursor, now) if ended else cursor
+    else:
+        schedule, start = pin(job.schedule, now)
+        record._cursor = max(cursor, start)
+    define(record, replace(job, schedule=schedule))
+    if anew:
+        record.runs = record.failures = 0
+    if rescheduled and job.times and record.runs >= job.times:
+        raise InvalidInput(f"{quoted(job.name)} has had its {job.times} runs: raise or clear its number of times too")
+    if rescheduled or (old and (job.until != old.until or (calendar_of(job) != calendar_of(old) and not ended))):
+        _refuse_if_it_never_runs(record, now)
+    # What its agent has ended stays so, until it is given a new schedule.
+    if record.state != JobState.PAUSED and (record.reason != "agent_done" or rescheduled):
+        activate(record, now)
+
+
+def _in_zone(schedule: Schedule, tz: str) -> Schedule:
+    """Only an interval can be the same schedule in another zone."""
+    return Every(schedule.interval, anchor=schedule.anchor, tz=tz) if isinstance(schedule, Every) else schedule
+
+
+def activate(record: JobRecord, now: datetime) -> None:
+    """Makes the job active, or ended if it has nothing left to do."""
+    job = record.definition
+    timeline = timeline_of(record, job)
+    if job.times and record.runs >= job.times:
+        set_state(record, JobState.ENDED, "times", now)
+        return
+    if not record.enabled:
+        set_state(record, JobState.ACTIVE, None, now)
+    move_on(record, timeline, timeline.nth(1), now)
+
+
+def _refuse_if_it_never_runs(record: JobRecord, now: datetime | None = None) -> None:
+    if record._after:
+        return
+    job = record.definition
+    timeline = replace(timeline_of(record, job), until=None)
+    if timeline.calendar and timeline.nth(1) and not next(timeline.open_times(), None):
+        raise InvalidInput(
+            f"{quoted(job.name)} would never run: its calendar skips all of its times. Change one or the other."
+        )
+    if now is None and record._next_run_at:
+        return
+    first = job.schedule.next_after(max(record._cursor, now - INSTANT) if now else record._cursor)
+    if first is None:
+        raise InvalidInput(
+            f"{quoted(job.name)} has already been settled past that time, so the clock must have gone back: "
+            "give a later time, or rewind the job first"
+        )
+    if job.until and first > job.until:
+        raise InvalidInput(f"{quoted(job.name)} would end before its next run: give a later `until`, or none")
+
+
+def is_same(record: JobRecord, job: Job) -> bool:
+    if record.error:
+        return False
+    old = record.definition
+    same_time = _is_same_schedule(old.schedule, job.schedule) and old.schedule.tz == job.schedule.tz
+    return same_time and vars(old) == vars(job) | {"schedule": old.schedule}
+
+
+def _is_same_schedule(stored: Schedule, given: Schedule) -> bool:
+    """An interval given with no anchor is the one that is there, on the grid that it has."""
+    if isinstance(stored, Every) and isinstance(given, Every):
+        return stored.interval == given.interval and given.anchor in (None, stored.anchor)
+    return stored == given

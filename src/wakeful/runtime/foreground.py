@@ -1,0 +1,79 @@
+"""Work that this process carries out itself, on an engine that takes on nobody else's."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+from wakeful.engine.threaded import ThreadedEngine
+from wakeful.errors import StoreError
+from wakeful.hosting.conversation import Conversation
+from wakeful.ledger import defining, runs, states
+from wakeful.ledger.follow import WORTH_WAITING, delivered, ended, endings
+from wakeful.ledger.lookup import lock_job
+from wakeful.ledger.rows import stop_runs
+from wakeful.model.definition import with_changes
+from wakeful.model.ids import new_id
+from wakeful.model.job import Job
+from wakeful.model.record import PRIVATE, JobRecord
+from wakeful.model.run import OPEN, Run
+from wakeful.model.session_keys import agent_of, session_of
+from wakeful.model.tool import Audience
+from wakeful.runners.prompt import PromptRunner
+from wakeful.runtime.runtime import Runtime
+
+
+@contextmanager
+def own_engine(runtime: Runtime) -> Iterator[ThreadedEngine]:
+    """It delivers before it stops."""
+    with ThreadedEngine(runtime.parts(PRIVATE + new_id(), {})) as own:
+        if own.fault:
+            raise StoreError(own.fault)
+        yield own
+        delivered(runtime.store, own.parts.queue, runtime.settings.delivery.timeout + WORTH_WAITING)
+
+
+def run_here(runtime: Runtime, record: JobRecord, key: str | None) -> Run:
+    store = runtime.store
+    with own_engine(runtime) as own:
+        with store.write() as tx:
+            run = runs.run_now(tx, lock_job(tx, record), runtime.machine, own.parts.queue, key=key)
+        try:
+            return ended(store, run)
+        except KeyboardInterrupt:
+            with store.write() as tx:
+                tx.jobs.lock([run.job_id])
+                stop_runs(tx, [found for found in tx.runs.get([run.id]).values() if found.status in OPEN], "user")
+            ended(store, run)
+            raise
+
+
+@contextmanager
+def looping(runtime: Runtime, job: Job) -> Iterator[Iterator[Run]]:
+    """Runs one prompt job for as long as the block lasts, and gives each run as it ends."""
+    store, checked = runtime.store, runtime.checks.jobs([job])
+    with own_engine(runtime) as own:
+        runner = own.parts.runners["prompt"]
+        assert isinstance(runner, PromptRunner)
+        own.call(runner.preflight(job, runtime.settings, fetch=True))
+        with store.write() as tx:
+            (record,) = defining.add(tx, checked, tx.now, own.parts.queue, runtime.machine, overwrite=False)
+        try:
+            yield endings(store, record.id)
+        finally:
+            with store.write() as tx:
+                states.remove(tx, tx.jobs.lock([record.id])[record.id])
+
+
+@contextmanager
+def chatting(
+    runtime: Runtime, session: str, agent: str | None, options: Mapping[str, Any], audience: Audience
+) -> Iterator[Conversation]:
+    origin = runtime.checks.conversation(session, agent)
+    here = {} if runtime.settings.agent(agent_of(session_of(origin) or "")).workspace else {"cwd": "."}
+    origin = with_changes(origin, {**here, **options})
+    conversation = Conversation(runtime.host_parts(origin, audience), origin)
+    conversation.attach()
+    try:
+        yield conversation
+    finally:
+        conversation.leave()

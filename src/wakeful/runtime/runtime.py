@@ -1,0 +1,113 @@
+import os
+from collections.abc import Callable, Mapping
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from wakeful.checks import Checks
+from wakeful.insight.health import ailments
+from wakeful.insight.status import engine_troubles
+from wakeful.model.context import CURRENT, Runner
+from wakeful.model.home import Config, config_path, data_folder, default_store, load_settings
+from wakeful.model.ids import new_id
+from wakeful.model.job import Job
+from wakeful.model.record import HOST
+from wakeful.model.session_keys import SESSION_VARIABLE, session_of
+from wakeful.model.settings import with_concurrency
+from wakeful.store import Store
+from wakeful.system.clock import Clock
+from wakeful.system.machine import Machine
+from wakeful.system.tokens import token_files
+
+# Managing jobs should not pay for loading the engine, so it is imported where it is started.
+if TYPE_CHECKING:
+    from wakeful.engine import Engine
+    from wakeful.engine.parts import OpenTarget, Parts
+    from wakeful.hosting.inbox import Inbox
+    from wakeful.ledger.matching import Matcher, Onlooker
+    from wakeful.model.tool import Audience
+
+Limits = Mapping[str, int | None]
+
+
+class Runtime:
+    """Holds one scheduler's parts, and wires them together. The options are those that tests replace."""
+
+    def __init__(
+        self,
+        store: str | os.PathLike[str] | None = None,
+        config: Config = None,
+        *,
+        clock: Clock | None = None,
+        machine: Machine | None = None,
+        runners: Callable[[dict[str, Runner]], Mapping[str, Runner]] = dict,
+        open_target: "OpenTarget | None" = None,
+    ) -> None:
+        self.machine, self._runners, self._open_target = machine or Machine(), runners, open_target
+        self.config, self.settings = config, load_settings(config)
+        self.store = Store(default_store() if store is None else store, clock or Clock())
+        # Each engine that is serving, with the limits that it was started with.
+        self.engines: dict[Engine, Limits] = {}
+        self.inboxes: set[Inbox] = set()
+        # Is shown an import, an export or the applying of a file as it goes.
+        self.onlooker: Onlooker | None = None
+
+    @property
+    def checks(self) -> Checks:
+        return Checks(self.settings, self.store, self._current_session())
+
+    @property
+    def open_target(self) -> "OpenTarget":
+        from wakeful.engine.sending import open_target
+
+        return self._open_target or open_target
+
+    def matcher(self, *, dry_run: bool) -> "Matcher":
+        from wakeful.ledger.matching import Matcher, Onlooker
+
+        return Matcher(self.store, self.machine, self.checks.jobs, self.onlooker or Onlooker(), dry_run)
+
+    def parts(
+        self, queue: str, limits: Limits, session: str | None = None, audience: "Audience | None" = None
+    ) -> "Parts":
+        """For one engine."""
+        from wakeful.agent.surroundings import Surroundings
+        from wakeful.engine.parts import Parts
+        from wakeful.runners import standard_runners
+        from wakeful.tools.desk import RunDesk
+
+        config = [] if isinstance(self.config, Mapping) else [Path(self.config or config_path())]
+        own_files = [*config, *self.store.files, *token_files(data_folder())]
+        surroundings = Surroundings(partial(RunDesk, self.store, self.machine), own_files, session, audience)
+        runners = self._runners(standard_runners(self.store, surroundings))
+        settings = with_concurrency(self.settings, limits)
+        return Parts(self.store, self.machine, runners, self.open_target, settings, queue, session)
+
+    def host_parts(self, origin: Job, audience: "Audience | None" = None) -> "Parts":
+        return self.parts(HOST + new_id(), {}, session_of(origin), audience)
+
+    def stop(self, *, hurry: bool) -> None:
+        for engine in list(self.engines):
+            engine.tell(partial(engine.stop, hurry=hurry))
+
+    def reload(self, *, restart: bool) -> None:
+        self.settings = load_settings(self.config)
+        for engine, limits in list(self.engines.items()):
+            engine.tell(partial(engine.reload, with_concurrency(self.settings, limits)))
+            if restart:
+                engine.tell(engine.restart)
+
+    def ailments(self) -> list[str]:
+        """What keeps jobs from starting, by name. It blocks, so not on an engine's own loop."""
+        here = [name for engine in list(self.engines) for name in engine.ailing()]
+        return here or ailments(self.store, self.machine)
+
+    def engine_troubles(self, session: str | None = None, queue: str | None = None) -> list[str]:
+        with self.store.read() as tx:
+            return engine_troubles(tx, self.machine, self.settings, session, queue)
+
+    def _current_session(self) -> str | None:
+        """That of the run which is calling, else of the one open inbox, else of the agent whose shell this is."""
+        context, inboxes = CURRENT.get(), list(self.inboxes)
+        only = inboxes[0].session if len(inboxes) == 1 else None
+        return (context and context.session) or only or os.environ.get(SESSION_VARIABLE) or None

@@ -1,0 +1,10 @@
+import ssl
+from functools import cache
+
+import httpx2
+
+
+@cache
+def certificates() -> ssl.SSLContext:
+    """Those to trust. Loading them takes 20 ms, so it is done once."""
+    return httpx2.create_ssl_context()
