@@ -212,3 +212,31 @@ def test_a_store_in_memory_says_so_once_it_is_closed():
         assert scheduler.jobs() == []
     with pytest.raises(StoreError, match="has been closed"):
         scheduler.jobs()
+
+
+def test_serving_runs_jobs_while_its_block_lasts_and_lets_them_end():
+    scheduler = Scheduler()
+
+    async def main():
+        async with scheduler.serving():
+            assert scheduler.status().engines
+            scheduler.add(Job("j", At("now"), Call("asyncio:sleep", args=[0.2, "slept"])))
+            await asyncio.to_thread(until, lambda: [run for run in scheduler.runs() if run.started_at])
+
+    asyncio.run(main())
+    assert [(run.status, run.output) for run in scheduler.runs()] == [("ok", "slept")]
+    assert scheduler.status().engines == []
+
+
+def test_many_can_be_added_paused(scheduler):
+    scheduler.add_many([Job(name, HOURLY, Reminder("r")) for name in "ab"], paused=True)
+    assert [(job.state, job.next_run_at) for job in scheduler.jobs()] == [("paused", None)] * 2
+
+
+def test_an_option_in_the_wrong_place_is_told_its_place(scheduler):
+    with pytest.raises(InvalidInput, match=r'"model" belongs to Prompt\(...\)'):
+        Job("j", HOURLY, Prompt("p"), model="ollama:qwen3")
+    with pytest.raises(InvalidInput, match='"tz" belongs to the schedule'):
+        Job("j", HOURLY, Prompt("p"), tz="UTC")
+    with pytest.raises(InvalidInput, match="schedule=Every"):
+        scheduler.edit(scheduler.add(Job("j", HOURLY, Reminder("r"))), every="2h")

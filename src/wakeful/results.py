@@ -1,6 +1,7 @@
 """The types of what the scheduler's methods give, beyond those in `wakeful` itself. They are read, and never built."""
 
 from wakeful.hosting.host import MissedMessage
+from wakeful.hosting.inbox import DueMessages
 from wakeful.importers.report import ImportedJob, ImportReport
 from wakeful.insight.dry_run import DryRun
 from wakeful.insight.finding import Finding
@@ -18,6 +19,7 @@ __all__ = [
     "BusiestMinute",
     "Change",
     "DryRun",
+    "DueMessages",
     "EngineStatus",
     "Explanation",
     "Export",

@@ -37,14 +37,10 @@ def test_the_body_is_versioned_and_the_same_at_every_try(receiver, deliver, fail
 
 
 def test_each_kind_has_its_type(receiver, deliver):
-    for kind in ("failure", "alert", "recovery", "test"):
+    kinds = ("failure", "alert", "recovery", "budget", "test")
+    for kind in kinds:
         deliver(receiver.url, kind=kind, run=None)
-    assert [r.json["type"] for r in receiver.requests] == [
-        "message.failure",
-        "message.alert",
-        "message.recovery",
-        "message.test",
-    ]
+    assert [r.json["type"] for r in receiver.requests] == [f"message.{kind}" for kind in kinds]
     assert receiver.requests[-1].json["data"]["run"] is None
 
 

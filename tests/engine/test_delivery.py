@@ -38,6 +38,23 @@ def refusing(box, fault):
     return tries
 
 
+def test_a_reminder_that_catches_up_says_how_late_it_is(post):
+    box = post()
+    box.scheduler.add_many(Job(name, At(f"in {n}h"), Reminder("r"), deliver="ops") for name, n in [("a", 1), ("b", 5)])
+    box.stay_down(hours=4)
+    box.advance(hours=2)
+    assert [message.title for message in box.receiver.messages] == ["a (3 hours late)", "b"]
+
+
+def test_a_run_that_users_get_holds_no_secret_of_its_targets(post):
+    box = post()
+    box.scheduler.add(Job("j", Every("1h"), Reminder("r"), deliver="https://ops.invalid/hook/s3cret"))
+    queued = box.scheduler.run("j")
+    box.advance()
+    for run in (queued, box.scheduler.get_run(queued), *box.scheduler.runs(), box.scheduler.why("j").run):
+        assert "s3cret" not in f"{run!r} {run and vars(run)} {run and run.to_json()}"
+
+
 def test_each_target_gets_the_answer_once(post):
     box = post("Two are open.")
     box.scheduler.add(Job("j", At("in 1m"), Prompt("p"), deliver=["ops", "boss", "ops"]))

@@ -179,6 +179,28 @@ def test_an_update_leaves_the_rest_and_can_pause_and_clear(box, inbox):
     assert call(inbox, "delete", task_id=task["id"][:6])["deleted"] == task["id"]
 
 
+def test_a_new_schedule_keeps_the_expiry_and_the_exact_or_moved_minute(box, inbox):
+    exact = call(inbox, "create", cron="0 9 * * *", tz="UTC", exact=True, prompt="p")
+    moved = call(inbox, "create", cron="*/30 * * * *", tz="UTC", prompt="p")
+    assert moved["next"][0][14:16] in ("01", "02", "03", "04", "31", "32", "33", "34")
+    box.sleep(minutes=1)
+    for task in (exact, moved):
+        changed = call(inbox, "update", task_id=task["id"], cron="0 11 * * *")
+        minute = int(task["next"][0][14:16]) % 30
+        assert (changed["next"][0][11:16], changed["expires"]) == (f"11:0{minute}", task["expires"])
+    assert call(inbox, "update", task_id=moved["id"], exact=True)["next"][0][11:16] == "11:00"
+
+
+def test_a_task_that_fires_once_recurs_only_when_told_to(inbox):
+    id = call(inbox, "create", cron="5 9 * * *", recurring=False, prompt="p")["id"]
+    assert "give recurring" in call(inbox, "update", task_id=id, cron="5 10 * * *")["error"]
+    assert "never recurs" in call(inbox, "update", task_id=id, recurring=True)["error"]
+    assert call(inbox, "update", task_id=id, cron="5 10 * * *", recurring=False)["recurring"] is False
+    repeating = call(inbox, "update", task_id=id, every="1h", recurring=True)
+    assert (repeating["recurring"], bool(repeating["expires"])) == (True, True)
+    assert call(inbox, "update", task_id=id, recurring=False)["next"] == repeating["next"][:1]
+
+
 def test_a_conversation_sees_only_its_own_jobs_and_changes_only_those_it_made(box, inbox):
     theirs = box.scheduler.add(Job("theirs", Every("1h"), Prompt("p", session="main", allow="bash")))
     mine = call(inbox, "create", every="5m", prompt="p", name="check")

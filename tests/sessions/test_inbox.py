@@ -164,3 +164,15 @@ def test_the_example_loop_schedules_for_itself_and_is_woken(provider, monkeypatc
     assert loop.returncode == 0
     assert provider.requests[-1].last.endswith("]: Say tea")
     assert [run.output for run in Scheduler().runs()] == ["Tea!"]
+
+
+def test_a_wait_with_a_timeout_is_for_async_for_too(scheduler):
+    async def main():
+        async with scheduler.inbox() as inbox:
+            nothing = [message async for message in inbox.wait(timeout=0.01)]
+            scheduler.wake("a"), scheduler.wake("b")
+            return nothing, [message.done() or message.text async for message in inbox.wait(timeout=PATIENCE)]
+
+    assert asyncio.run(main()) == ([], ["a", "b"])
+    assert [run.status for run in scheduler.runs(session="main")] == ["ok", "ok"]
+    assert scheduler.runs(session="session:other") == []

@@ -1,6 +1,6 @@
 import asyncio
 import time
-from collections.abc import AsyncIterator, Iterator, Mapping
+from collections.abc import AsyncIterator, Callable, Mapping
 from concurrent.futures import CancelledError, Future
 from contextlib import ExitStack, suppress
 from typing import Any, Self
@@ -78,25 +78,13 @@ class Inbox:
         told = turn._live.brief.news if (turn := self._turn) else {}
         return [text for run_id, text in news.items() if run_id not in told]
 
-    def drain(self) -> Iterator[InboxMessage]:
+    def drain(self) -> "DueMessages":
         """The messages that are due now."""
         return self.wait(0)
 
-    def wait(self, timeout: float | None = None) -> Iterator[InboxMessage]:
+    def wait(self, timeout: float | None = None) -> "DueMessages":
         """Waits up to `timeout` seconds for a message, and then gives all that are due."""
-        deadline = None if timeout is None else time.monotonic() + timeout
-        while True:
-            waiting = self._waiting(None if deadline is None else deadline - time.monotonic())
-            try:
-                if not waiting.result():
-                    return
-            except CancelledError:
-                return
-            finally:
-                waiting.cancel()
-            if message := self._handover.take():
-                yield message
-                deadline = 0
+        return DueMessages(self._waiting, self._handover.take, timeout)
 
     async def __aiter__(self) -> AsyncIterator[InboxMessage]:
         """Each message as it comes, until the inbox is closed."""
@@ -117,3 +105,49 @@ class Inbox:
     def _require_open(self) -> None:
         if self not in self._open_ones:
             raise WakefulError("the inbox is not open: use it inside `with scheduler.inbox(...) as inbox:`")
+
+
+class DueMessages:
+    """For `for` or `async for`. Each message is claimed as it is given."""
+
+    def __init__(
+        self,
+        waiting: Callable[[float | None], Future[bool]],
+        take: Callable[[], InboxMessage | None],
+        timeout: float | None,
+    ) -> None:
+        self._waiting, self._take = waiting, take
+        self._deadline = None if timeout is None else time.monotonic() + timeout
+
+    def __iter__(self) -> Self:
+        return self
+
+    def __aiter__(self) -> Self:
+        return self
+
+    def __next__(self) -> InboxMessage:
+        while True:
+            waiting = self._wait()
+            try:
+                if not waiting.result():
+                    raise StopIteration
+            except CancelledError:
+                raise StopIteration from None
+            finally:
+                waiting.cancel()
+            if message := self._next():
+                return message
+
+    async def __anext__(self) -> InboxMessage:
+        while await asyncio.wrap_future(self._wait()):
+            if message := self._next():
+                return message
+        raise StopAsyncIteration
+
+    def _wait(self) -> Future[bool]:
+        return self._waiting(None if self._deadline is None else self._deadline - time.monotonic())
+
+    def _next(self) -> InboxMessage | None:
+        if message := self._take():
+            self._deadline = 0
+        return message

@@ -15,6 +15,7 @@ from wakeful.model.run import LedgerRun
 from wakeful.model.settings import Settings
 from wakeful.model.target import kind_of
 from wakeful.rules.sending import PATIENCE, plan_next_try
+from wakeful.schedules.durations import roughly
 from wakeful.store import Transaction
 
 _TITLES = {
@@ -59,10 +60,13 @@ def _is_due(head: Delivery, now: datetime) -> bool:
 
 
 def _message(delivery: Delivery, run: LedgerRun) -> Message:
+    title = _TITLES[delivery.kind].format(delivery.job)
+    if delivery.kind == "answer" and run.catch_up and run.started_at:
+        title += f" ({roughly(run.started_at - run.scheduled_for)} late)"
     return Message(
         id=delivery.id,
         kind=delivery.kind,
-        title=_TITLES[delivery.kind].format(delivery.job),
+        title=title,
         text=delivery._text or run.output or "",
         markdown=delivery.kind == "answer" and run.agent,
         created_at=delivery.created_at,

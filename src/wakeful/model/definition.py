@@ -123,6 +123,8 @@ def with_changes(job: Job, changes: Mapping[str, Any]) -> Job:
     for name in changes.keys() - vars(job).keys():
         if any(name in options_of(kind) for kind in ACTIONS.values()):
             raise InvalidInput(f"{quoted(name)} does not apply to a {job.action.kind} job: leave it out")
+        if name in ("at", "every", "cron", "tz"):
+            raise InvalidInput(f"{quoted(name)} belongs to the schedule: give a new one, such as schedule=Every(...)")
         raise InvalidInput(f"there is no option {quoted(name)}.{did_you_mean(name, [*vars(job), *vars(job.action)])}")
     changed: Job = _replace(job, changes | {"action": _replace(action, of_action) if of_action else action})
     return changed

@@ -102,6 +102,9 @@ def refuses_plainly(cls: type[T]) -> type[T]:
         try:
             init(self, *args, **kwargs)
         except ValidationError as error:
+            for name, place in vars(cls).get("_elsewhere", {}).items():
+                if name in kwargs:
+                    raise InvalidInput(f"{quoted(name)} belongs to {place}: give it there") from None
             raise InvalidInput(explain(error, tuple(vars(cls)["__pydantic_fields__"]))) from None
 
     cls.__init__ = checked  # type: ignore[assignment]

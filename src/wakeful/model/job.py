@@ -3,15 +3,15 @@
 import os
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import KW_ONLY
+from dataclasses import KW_ONLY, fields
 from datetime import datetime, timedelta
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import AfterValidator, Field, PlainValidator, ValidationInfo, field_validator
 from pydantic.dataclasses import dataclass
 
 from wakeful.errors import InvalidInput, quoted
-from wakeful.model.actions import STRICT, Action, Prompt
+from wakeful.model.actions import STRICT, Action, Call, Prompt
 from wakeful.model.budget import CostLimits, RunLimits, TokenLimits
 from wakeful.model.fields import NO_BOOLEAN, Count, Duration, Name, PositiveDuration, Text, refuses_plainly
 from wakeful.model.target import Targets
@@ -58,6 +58,12 @@ def _help(description: str, placeholder: str | None = None) -> Any:
 @dataclass(frozen=True, config=STRICT)
 class Job:
     """What to do, and when. A length of time is a `timedelta`, or text such as `"90s"`."""
+
+    # What the command line has as flags beside a job's own.
+    _elsewhere: ClassVar[dict[str, str]] = {
+        **{field.name: f"{action.__name__}(...)" for action in (Call, Prompt) for field in fields(action)},
+        **dict.fromkeys(("tz", "anchor"), "the schedule"),
+    }
 
     name: Name
     schedule: Annotated[Schedule, _one_of(Schedule)]

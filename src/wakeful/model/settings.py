@@ -182,6 +182,6 @@ def with_concurrency(settings: Settings, limits: Mapping[str, int | None]) -> Se
     """The limits that one engine was started with outrank the config's."""
     given = {name: limit for name, limit in limits.items() if limit is not None}
     for name, limit in given.items():
-        if not isinstance(limit, int) or not 1 <= limit <= MOST_SLOTS:
+        if type(limit) is not int or not 1 <= limit <= MOST_SLOTS:
             raise InvalidInput(f"{name} must be from 1 to {MOST_SLOTS}, but it is {quoted(limit)}")
     return settings.model_copy(update={"engine": settings.engine.model_copy(update=given)})

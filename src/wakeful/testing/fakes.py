@@ -67,6 +67,7 @@ class FakeRunner(Runner):
 class Received:
     target: str
     kind: str
+    title: str
     text: str
     at: datetime
     id: str
@@ -86,7 +87,7 @@ class FakeReceiver:
     async def _receive(self, target: str, message: Message) -> None:
         if target in self.down:
             raise SendFailed("it is down")
-        self.messages.append(Received(target, message.kind, message.text, self._clock.now(), message.id))
+        self.messages.append(Received(target, message.kind, message.title, message.text, self._clock.now(), message.id))
 
 
 class _FakeChannel(Channel):

@@ -8,26 +8,22 @@ from typing import Any
 
 from wakeful.errors import InvalidInput, JobExists, NotFound, WakefulError, did_you_mean, quoted
 from wakeful.ledger import defining, runs, states
-from wakeful.model.actions import ISOLATED, Prompt
-from wakeful.model.job import Job, describe
+from wakeful.model.actions import Prompt
+from wakeful.model.job import Job
 from wakeful.model.output import clipped, storable
-from wakeful.model.record import DEFAULT_QUEUE, PRIVATE, JobRecord, JobState, coming_times
+from wakeful.model.record import DEFAULT_QUEUE, JobRecord, JobState
 from wakeful.model.run import MESSAGES
 from wakeful.model.session_keys import agent_name
 from wakeful.model.target import NOWHERE, SESSION
 from wakeful.model.tool import ToolResult, tool_error
-from wakeful.schedules import At, Cron, Every
-from wakeful.schedules.durations import format_duration, roughly
-from wakeful.schedules.zones import find_zone
+from wakeful.schedules import At
 from wakeful.store import Store, Transaction
 from wakeful.system.machine import Machine
 from wakeful.tools import schemas
 from wakeful.tools.caller import Caller
-from wakeful.tools.timing import plan_timing
+from wakeful.tools.replies import Reply, as_given, lifetime, local_time, task, where
+from wakeful.tools.timing import plan_timing, replan_timing
 
-Reply = dict[str, Any]
-
-LONGEST_PROMPT_SHOWN = 500
 LONGEST_ANSWER_SHOWN = 4000
 
 
@@ -95,15 +91,16 @@ class _Call:
             deliver=self._channel(call.deliver) or back,
         )
         if (record := self._twin(job, queue, call)) is not None:
-            return self._task(record) | {"notes": ["This task was there already, and is unchanged."]}
+            return task(record, self._caller, tx.now) | {"notes": ["This task was there already, and is unchanged."]}
         self._check_room()
         (record,) = defining.add(tx, [job], tx.now, queue, self._machine, overwrite=True)
         record.made_by, record._payer = caller.key, caller.payer
         tx.jobs.save([record])
-        return self._task(record) | {"notes": [*timing.notes, *self._where(record), self._lifetime(record, call)]}
+        notes = [*timing.notes, *where(record, caller), lifetime(tx, record, asked_for=call.durable)]
+        return task(record, caller, tx.now) | {"notes": notes}
 
     def cron_list(self, call: schemas.List) -> Reply:
-        return {"tasks": [self._task(record, times=1) for record in self._current()]}
+        return {"tasks": [task(record, self._caller, self._tx.now, times=1) for record in self._current()]}
 
     def cron_delete(self, call: schemas.Delete) -> Reply:
         record = self._caller.find(self._tx, call.task_id, to_change=True)
@@ -119,12 +116,9 @@ class _Call:
         tx, record = self._tx, self._caller.find(self._tx, call.task_id, to_change=True)
         changes: dict[str, Any] = {"text": call.prompt} if call.prompt else {}
         changes |= {"deliver": self._channel(call.deliver)} if call.deliver else {}
-        notes, old = [], record.schedule
-        if call.model_fields_set & schemas.When.model_fields.keys():
-            when = call if call.cron or call.every or call.at else call.model_copy(update=as_given(old))
-            timing = plan_timing(
-                when, call.tz or old.tz, recurring=True, seed=record.id, now=tx.now, limits=self._caller.settings.tools
-            )
+        notes = []
+        if call.model_fields_set & {*schemas.When.model_fields, "recurring"}:
+            timing = replan_timing(call, record, tx.now, self._caller.settings.tools)
             changes |= {"schedule": timing.schedule, "delay": timing.delay, "until": timing.until}
             notes = timing.notes
         if not changes and call.enabled is None:
@@ -135,7 +129,7 @@ class _Call:
             record = defining.edit(tx, record, changes, self._machine)
         if call.enabled is not None:
             (states.resume if call.enabled else states.pause)(tx, [states.not_over(tx, record)])
-        return self._task(record) | {"notes": notes}
+        return task(record, self._caller, tx.now) | {"notes": notes}
 
     def cron_run(self, call: schemas.RunNow) -> Reply:
         record = self._caller.find(self._tx, call.task_id, to_change=True)
@@ -214,60 +208,9 @@ class _Call:
             )
         return [name] if name else []
 
-    def _task(self, record: JobRecord, *, times: int = 3) -> Reply:
-        job, tz = record.definition, record.schedule.tz
-        text = job.action.text if isinstance(job.action, Prompt) else ""
-        return {
-            "id": record.id,
-            "name": record.name.removeprefix(self._caller.full_name("")),
-            **as_given(job.schedule),
-            "schedule": describe(job),
-            "recurring": not isinstance(job.schedule, At),
-            "durable": not record._queue.startswith(PRIVATE),
-            "session": record._session or ISOLATED,
-            "state": str(record.state),
-            "age": roughly(self._tx.now - record.created_at),
-            "next": [local_time(moment, tz) for moment in coming_times(record, times)],
-            "expires": job.until and local_time(max([job.until, *coming_times(record, 1)]), tz),
-            "prompt": clipped(text, LONGEST_PROMPT_SHOWN),
-        }
-
-    def _where(self, record: JobRecord) -> list[str]:
-        if record._session is None:
-            return ["It runs in a new conversation each time. cron_runs shows its answers."]
-        if self._caller.client:
-            # Only its server knows how a prompt reaches it.
-            return []
-        return [f"It runs in {'this conversation' if record._session == self._caller.session else record._session}."]
-
-    def _lifetime(self, record: JobRecord, call: schemas.Create) -> str:
-        if record._queue.startswith(PRIVATE):
-            return "It is not durable: it is gone when this program exits."
-        why = "" if call.durable else ", since no open program hosts this conversation"
-        if record._session is None:
-            return f"It is durable{why}. It fires while `wakeful serve` runs."
-        if (session := self._tx.sessions.get(record._session)) and session.outside:
-            return f"It is durable{why}. While its conversation is closed it waits, and it then fires once."
-        return f"It is durable{why}. It fires while this conversation is open or `wakeful serve` runs."
-
 
 def _is_near(record: JobRecord, job: Job, now: datetime) -> bool:
     old, new = record.schedule, job.schedule
     if isinstance(old, At) and isinstance(new, At):
         return abs((old._counted_from(now) - new._counted_from(now)).total_seconds()) < 60
     return as_given(old) == as_given(new) and old.tz == new.tz
-
-
-def as_given(schedule: object) -> dict[str, str]:
-    match schedule:
-        case Cron():
-            return {"cron": schedule.expr}
-        case Every():
-            return {"every": format_duration(schedule.interval)}
-        case At(when=datetime() as when):
-            return {"at": local_time(when, schedule.tz)}
-    return {}
-
-
-def local_time(moment: datetime, tz: str) -> str:
-    return moment.astimezone(find_zone(tz)).isoformat(timespec="seconds")

@@ -54,6 +54,7 @@ class Update(When):
     tool, example = "cron_update", {"task_id": "3f9c0a1b2c3d", "every": "10m"}
     task_id: str = Field(description=_TASK)
     prompt: str | None = Field(None, description="A new prompt.")
+    recurring: bool | None = Field(None, description="False fires it just once more, and true lets it repeat.")
     enabled: bool | None = Field(None, description="False pauses it, and true resumes it.")
     deliver: str | None = Field(None, description='The name of a channel for its answers, or "none".')
 

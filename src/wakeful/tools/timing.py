@@ -5,11 +5,14 @@ from datetime import datetime, timedelta
 from hashlib import sha256
 
 from wakeful.errors import InvalidInput
+from wakeful.model.record import JobRecord, JobState
 from wakeful.model.settings import ToolSettings
 from wakeful.schedules import At, Cron, Every, Schedule
+from wakeful.schedules.cron_syntax import parse_pattern
 from wakeful.schedules.durations import duration_in_words
 from wakeful.schedules.timeline import pin
-from wakeful.tools.schemas import When
+from wakeful.tools.replies import as_given
+from wakeful.tools.schemas import Update, When
 
 # Enough to go round any pattern of minutes and seconds.
 GAPS_CHECKED = 130
@@ -24,8 +27,18 @@ class Timing:
     notes: list[str] = field(default_factory=list)
 
 
-def plan_timing(when: When, tz: str, *, recurring: bool, seed: str, now: datetime, limits: ToolSettings) -> Timing:
-    """`seed` decides by how much a cron on the hour is moved."""
+def plan_timing(
+    when: When,
+    tz: str,
+    *,
+    recurring: bool,
+    seed: str,
+    now: datetime,
+    limits: ToolSettings,
+    expires: datetime | None = None,
+    delay: timedelta | None = None,
+) -> Timing:
+    """`seed` decides by how much a cron on the hour is moved. `expires` and `delay` are those that it has already."""
     if sum(value is not None for value in (when.cron, when.every, when.at)) != 1:
         raise InvalidInput("give exactly one of cron, every and at")
     given = At(when.at, tz=tz) if when.at else Every(when.every, tz=tz) if when.every else Cron(when.cron or "", tz=tz)
@@ -37,24 +50,46 @@ def plan_timing(when: When, tz: str, *, recurring: bool, seed: str, now: datetim
     if not recurring:
         return Timing(At(first, tz=schedule.tz), notes=["It fires once, since recurring is false."])
     check_gaps(schedule, first, limits.min_interval)
-    timing = Timing(given, until=max(now + limits.expire_after, first))
+    timing = Timing(given, until=max(expires or now + limits.expire_after, first))
     if timing.until == first:
         timing.notes.append(
             f"Recurring tasks expire after {duration_in_words(limits.expire_after)}, so it fires only once."
         )
-    else:
+    elif not expires:
         timing.notes.append(f"It recurs, and expires after {duration_in_words(limits.expire_after)}.")
     if isinstance(given, Cron) and not when.exact and (minutes := moved_by(given, seed)):
-        timing.delay = timedelta(minutes=minutes)
+        timing.delay = delay or timedelta(minutes=minutes)
+        minutes = timing.delay // timedelta(minutes=1)
         timing.notes.append(f"It is moved by {minutes} min, off the busy minutes 0 and 30. Set exact to prevent that.")
     return timing
 
 
+def replan_timing(call: Update, record: JobRecord, now: datetime, limits: ToolSettings) -> Timing:
+    """What the call leaves out stays: whether it recurs, whether and how far it is moved, and when it expires."""
+    job, old = record.definition, record.schedule
+    kept: dict[str, object] = {} if call.cron or call.every or call.at else {**as_given(old)}
+    if "exact" not in call.model_fields_set:
+        kept["exact"] = isinstance(old, Cron) and not job.delay and bool(moved_by(old, record.id))
+    when = call.model_copy(update=kept)
+    if when.at and call.recurring:
+        raise InvalidInput("a task with `at` never recurs: give cron or every")
+    if isinstance(old, At) and not when.at and call.recurring is None:
+        raise InvalidInput("this task fires once: give recurring as true or false with the new schedule")
+    return plan_timing(
+        when,
+        call.tz or old.tz,
+        recurring=call.recurring is not False,
+        seed=record.id,
+        now=now,
+        limits=limits,
+        expires=None if record.state == JobState.ENDED else job.until,
+        delay=job.delay,
+    )
+
+
 def moved_by(cron: Cron, seed: str) -> int:
     """In minutes."""
-    fields = cron.expr.split()
-    minute = "0" if fields[-1].startswith("@") else fields[-5]
-    return 1 + sha256(seed.encode()).digest()[0] % 4 if set(minute.split(",")) <= {"0", "00", "30"} else 0
+    return 1 + sha256(seed.encode()).digest()[0] % 4 if set(parse_pattern(cron.expr).minutes) <= {0, 30} else 0
 
 
 def check_gaps(schedule: Schedule, moment: datetime, shortest: timedelta) -> None:

@@ -1,0 +1,76 @@
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Query, Request
+from pydantic import Field
+from starlette.responses import JSONResponse, Response
+
+from wakeful.errors import InvalidInput
+from wakeful.ledger.lookup import find_delivery, find_job
+from wakeful.model.delivery import DeliveryStatus
+from wakeful.model.target import redacted
+from wakeful.web.api.document import answers, takes
+from wakeful.web.api.exchange import Body, Paging, one, only, paged
+from wakeful.web.definitions import unredacted
+from wakeful.web.visits import Key, Served
+
+router = APIRouter()
+
+
+class DeliveryFilter(Paging):
+    job: str | None = Field(None, description="A job's name or id. It may have been removed.")
+    status: DeliveryStatus | None = None
+
+
+@router.get("/deliveries", tags=["deliveries"], responses=answers(["Delivery"], paged=True))
+def list_deliveries(request: Request, scheduler: Served, by: Annotated[DeliveryFilter, Query()]) -> Response:
+    """Newest first."""
+    with scheduler._runtime.store.read() as tx:
+        job_id = None if by.job is None else find_job(tx, by.job, or_removed=True).id
+        page = tx.views.deliveries(by.limit, by.cursor, job_id=job_id, status=by.status)
+    return paged(request, page)
+
+
+@router.get("/deliveries/{delivery}", tags=["deliveries"], responses=answers("Delivery"))
+def show_delivery(scheduler: Served, delivery: Key) -> Response:
+    with scheduler._runtime.store.read() as tx:
+        return one(find_delivery(tx, delivery))
+
+
+@router.post(
+    "/deliveries/{delivery}/redeliver",
+    tags=["deliveries"],
+    status_code=202,
+    responses=answers("Delivery", 202),
+    openapi_extra=takes("Redelivery", required=False),
+)
+def redeliver(scheduler: Served, delivery: Key, body: Body) -> Response:
+    """Queues a stored message again under the same id, without running its job."""
+    with scheduler._runtime.store.read() as tx:
+        found = find_delivery(tx, delivery)
+    return one(scheduler.redeliver(found, to=_target(body, "to", found._target))[0], 202)
+
+
+@router.post(
+    "/redeliver-failed",
+    tags=["deliveries"],
+    status_code=202,
+    responses=answers(["Delivery"], 202),
+    openapi_extra=takes("Redelivery", required=False),
+)
+def redeliver_failed(scheduler: Served, body: Body) -> Response:
+    queued = scheduler.redeliver(*scheduler.deliveries(status="failed")[::-1], to=_target(body, "to"))
+    return JSONResponse([delivery.to_json() for delivery in queued], 202)
+
+
+@router.post("/channels/test", tags=["deliveries"], responses=answers("Object"), openapi_extra=takes("ChannelTest"))
+def test_channel(scheduler: Served, body: Body) -> Response:
+    """Sends a test message, and gives 409 unless the receiver confirms it."""
+    if (target := _target(body, "target")) is None:
+        raise InvalidInput("target: is missing")
+    scheduler.test_channel(target)
+    return JSONResponse({"target": redacted(target), "status": "sent"})
+
+
+def _target(body: dict[str, Any], name: str, *stored: str) -> str | None:
+    given = only(body, name).get(name)
+    return None if given is None else unredacted(name, [given], stored)[0]
