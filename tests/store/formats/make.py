@@ -1,0 +1,217 @@
+"""Writes the sample of the current format, by using the product: `python -m store.formats.make`, in tests/.
+
+N.sql is a dump of a store that was backed up in mid-flight. N.json has the time of that, the config, and all that the
+store showed. Once a format is released, its two files are never changed.
+"""
+
+import asyncio
+import json
+import os
+import shutil
+import sqlite3
+import subprocess
+import sys
+import threading
+import time
+from contextlib import ExitStack, closing, contextmanager
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+from store.formats.reading import everything
+from support.model_server import HANG, ModelServer, Refusal, Use
+from support.receivers import WebhookReceiver
+from support.temporal import temporal_server
+from support.waiting import ledger_runs, until
+from wakeful import After, At, Call, Command, Cron, Every, Job, Prompt, Reminder
+from wakeful.runtime import Runtime
+from wakeful.scheduler import scheduler_on
+from wakeful.store.schema import FORMATS
+from wakeful.system.clock import Clock
+from wakeful.system.machine import Machine
+from wakeful.testing import Sandbox
+
+HERE, WORK = Path(__file__).resolve().parent, Path("/tmp/sample")
+START = datetime(2030, 1, 1, 8, tzinfo=UTC)
+# For jobs that are only run by hand.
+RARELY = Cron("0 0 29 2 *", tz="UTC")
+OUT = [f"file:{WORK}/out.md"]
+
+
+def config_for(model, acp_agent):
+    return {
+        "auth": {name: {"base_url": model} for name in ("first", "second")},
+        "agents": {
+            "default": {"model": "openai-chat:m", "auth": ["first", "second"], "workspace": str(WORK)},
+            "outside": {"kind": "acp", "command": acp_agent, "workspace": str(WORK)},
+        },
+        "prices": {"openai-chat:m": {"input": 1000, "output": 2000}},
+        "catch_up": {"spacing": "0s"},
+        "history": {"keep_runs": 4},
+    }
+
+
+def define(scheduler):
+    """Every schedule, action, option and state, and each source."""
+    options = {"owner": "acme", "cwd": WORK, "queue": "west", "worktree": True, "lock": "repo", "delay": "5m"}
+    options |= {"stagger": "10m", "timeout": "20m", "overlap": "queue", "between": "06:00-22:00", "grace": "5m"}
+    options |= {"skip_dates": ["2030-01-07..2030-01-08"], "skip_holidays": "DE-BY", "missed": "all", "retries": 2}
+    options |= {"missed_window": "2h", "on_interrupt": "retry", "deliver": OUT, "deliver_on": "change", "alert": OUT}
+    options |= {"gate": "true", "max_runs": ["9/day"], "max_tokens": ["50k/run", "1M/month"], "max_cost": ["2/day"]}
+    options |= {"times": 99, "until": "2031-01-01T00:00", "pause_after": 5}
+    prompt = Prompt("Sum up 今天 🙂", model="openai-chat:m", session="session:ops", wake="next-heartbeat", remember=2)
+    scheduler.add_many(
+        [
+            Job("options", Cron("30 9 * * 1-5", tz="Europe/Berlin"), prompt, **options),
+            Job("checklist", Every("1d"), Prompt("Look", checklist="TODO.md", agent="default"), workdays="CN"),
+            Job("call", Every("1h"), Call("builtins:dict", args=[[["a", 1]]], kwargs={"b": None})),
+            Job("chained", After("call", on="any"), Reminder("After the call")),
+            Job("once", At("in 10m"), Reminder("Tea"), deliver=OUT),
+            Job("later", At("2030-01-03T09:00", tz="Asia/Tokyo"), Reminder("Later"), deliver=OUT),
+            Job("counted", Every("1h"), Reminder("Just once"), times=1),
+            Job("missing", Every("50m"), Reminder("On time or never"), missed="skip"),
+            Job("pruned", Every("30m"), Reminder("Again"), missed="all"),
+            Job("paused", Every("1h"), Reminder("Not now")),
+        ]
+    )
+    scheduler.pause("paused")
+    (WORK / "jobs.toml").write_text('[[jobs]]\nname = "applied"\ncron = "0 12 * * *"\ntz = "UTC"\nremind = "Lunch"\n')
+    scheduler.apply(WORK / "jobs.toml")
+    (WORK / "crontab").write_text("15 3 * * * true\n")
+    scheduler.import_jobs(WORK / "crontab")
+
+
+def is_quiet(scheduler):
+    return all(run.finished_at for run in scheduler.runs()) and not scheduler.deliveries(status="pending")
+
+
+def work(scheduler, model, hook):
+    """Runs that end in every way, and all that comes of them."""
+
+    def run(name, action=None, *replies, times=1, **options):
+        if action:
+            scheduler.add(Job(name, RARELY, action, **options), replace=True)
+        model.replies += replies
+        for _ in range(times):
+            scheduler.run(name)
+            until(lambda: is_quiet(scheduler))
+
+    run("printing", Command("echo out; echo err >&2"), times=2, deliver=OUT, deliver_on="change")
+    run("changed", Command("true"), times=2, gate_on_change="echo same", gate_cwd=WORK)
+    run("slow", Command("exec sleep 9"), timeout="1s", deliver=OUT, deliver_on="failure")
+    run("mended", Command("exit 3"), times=2, alert=OUT)
+    run("mended", Command("true"), alert=OUT)
+    run("failing", Command("exit 3"), times=2, alert=OUT)
+    run("removed", Reminder("Gone"))
+    scheduler.remove("removed")
+    run("silent", Prompt("Anything?"), "NO_REPLY", deliver=OUT)
+    run("spent", Prompt("Spend"), times=2, owner="acme", max_tokens=["10/month"], deliver=OUT)
+    run("unpriced", Prompt("Hello", model="openai-chat:big"))
+    scheduler.run(scheduler.add(Job("told", RARELY, Reminder("For the agent"), deliver=["session:main"])))
+    until(lambda: scheduler.deliveries("told", status="sent"))
+    tools = [
+        Use("bash", {"command": "rm x"}),
+        Use("cron_create", {"cron": "7 7 * * *", "prompt": "Hi", "durable": True}),
+    ]
+    tools += [Use("background_run", {"command": "echo behind"})]
+    run(
+        "tools",
+        Prompt("Act", session="main", allow=["bash(echo *)", "cron_create"]),
+        tools,
+        "Done.",
+        max_cost=["5/day"],
+    )
+    run(
+        "chore", Prompt("Edit", allow=["bash"]), Use("bash", {"command": "touch new"}), cwd=WORK / "repo", worktree=True
+    )
+    run("outside", Prompt('[["say", "From outside."], ["spend", 0.25]]', agent="outside", session="session:acp"))
+    run("cooling", Prompt("Hello"), Refusal(429, headers={"retry-after": "3000"}))
+    hook.script(404)
+    run("refused", Reminder("Unwanted"), deliver=[hook.url])
+    with scheduler.inbox("session:mine") as inbox:
+        scheduler.wake("Are you there?", session="session:mine")
+        next(inbox.wait(30)).done("Yes.")
+    model.replies.append(HANG)
+    scheduler.run(scheduler.add(Job("cut-off", RARELY, Prompt("Think hard"), max_cost=["5/day"])))
+    until(lambda: not model.replies)
+
+
+@contextmanager
+def in_flight(scheduler, model, hook):
+    """Leaves something in each state that is not final."""
+
+    def start(name, action, **options):
+        return scheduler.run(scheduler.add(Job(name, RARELY, action, **options)))
+
+    def running(name):
+        return next((run for run in ledger_runs(scheduler, "running") if run.job == name), None)
+
+    with temporal_server(WORK) as address:
+        fleet = threading.Thread(target=asyncio.run, args=[scheduler.serve(queue="fleet", temporal=address)])
+        fleet.start()
+        start("handed", Reminder("For a worker"), queue="fleet")
+        start("locking", Command("sleep 60"), lock="repo", on_interrupt="retry")
+        until(lambda: running("locking") and running("locking").leader and running("handed"))
+        start("waiting", Reminder("My turn"), lock="repo", deliver=OUT)
+        scheduler.cancel(start("cancelled", Reminder("Never"), lock="repo"))
+        stubborn = start("stubborn", Command("trap '' TERM; echo deaf; sleep 60"))
+        until(lambda: list(scheduler.logs(stubborn)))
+        model.replies.append(HANG)
+        start("asking", Prompt("Think hard"), max_cost=["5/day"])
+        until(lambda: running("asking") and running("asking").asking)
+        scheduler.wake("A parcel has come", session="session:home", wake="next-heartbeat")
+        hook.script(200, 503, "hang")
+        start("half-sent", Reminder("word " * 8000), deliver=[f"json://{hook.address}/?overflow=split"])
+        hook.wait_for(4)
+        hook.default = 503
+        start("unheard", Reminder("Hello?"), deliver=[hook.url])
+        until(lambda: any(each.error for each in scheduler.deliveries("unheard")))
+        with scheduler.inbox("session:open"):
+            scheduler.cancel(stubborn)
+            yield
+        scheduler.stop(hurry=True)
+        fleet.join()
+
+
+def write(name, backup, now):
+    with closing(sqlite3.connect(backup)) as connection:
+        (HERE / f"{name}.sql").write_text("\n".join(connection.iterdump()) + "\n")
+    config = config_for("http://127.0.0.1:9/v1", ["acp-agent"])
+    with Sandbox(now, config=config, store=backup) as box:
+        facts = {"now": now.isoformat(), "config": config, "shown": everything(box.scheduler, now)}
+    (HERE / f"{name}.json").write_text(json.dumps(facts, indent=1, ensure_ascii=False) + "\n")
+
+
+def main():
+    path = os.environ["PATH"]
+    os.environ.clear()
+    os.environ.update(PATH=path, HOME=str(WORK), WAKEFUL_HOME=str(WORK), TZ="UTC")
+    time.tzset()
+    with ExitStack() as stack:
+        (WORK / "repo").mkdir(parents=True)
+        stack.callback(shutil.rmtree, WORK)
+        os.chdir(WORK)
+        git = "git init -q && git -c user.name=n -c user.email=n@example.com commit -q --allow-empty -m First"
+        subprocess.run(git, shell=True, check=True, cwd=WORK / "repo")
+        model, hook = stack.enter_context(ModelServer()), stack.enter_context(WebhookReceiver())
+        clock, machine = Clock(), Machine()
+        clock.agree_with(START)
+        machine.name = "sample"
+        config = config_for(model.url, [sys.executable, str(HERE.parents[1] / "support/acp_agent.py"), "load"])
+        config["engine"] = {"lease": "3s", "shutdown": "0s"}
+        scheduler = scheduler_on(Runtime(WORK / "wakeful.db", config, clock=clock, machine=machine))
+        define(scheduler)
+        with scheduler.running():
+            work(scheduler, model, hook)
+        clock.agree_with(START + timedelta(hours=3, minutes=30))
+        with scheduler.running():
+            until(lambda: scheduler.runs("chained") and is_quiet(scheduler))
+        # An engine prunes as it starts.
+        with scheduler.running():
+            until(lambda: scheduler.get("pruned").pruned)
+            with in_flight(scheduler, model, hook):
+                scheduler.backup(WORK / "backup.db")
+                write(FORMATS[-1], WORK / "backup.db", clock.now())
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,114 @@
+"""What a user stored with any release opens whole, and goes on from where it was."""
+
+import json
+import os
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+from typing import get_args
+
+import pytest
+from sqlalchemy import MetaData, func, select
+
+from store.formats.reading import everything
+from wakeful import DeliveryStatus, JobState, RunStatus
+from wakeful.model.actions import ACTIONS
+from wakeful.model.channel import Kind
+from wakeful.model.home import default_store
+from wakeful.store import schema
+from wakeful.store.copying import TABLES
+from wakeful.store.store import _database_at
+from wakeful.system.clock import Clock
+from wakeful.testing import FakeAgent
+
+SAMPLES = Path(__file__).parent / "formats"
+
+
+def dump_of(name, path=":memory:"):
+    connection = sqlite3.connect(path)
+    connection.executescript((SAMPLES / f"{name}.sql").read_text())
+    return closing(connection)
+
+
+def put_in_postgres(name):
+    with dump_of(name) as dump, closing(_database_at(default_store(), Clock())) as database:
+        dump.row_factory = sqlite3.Row
+        with database.migrating() as connection:
+            schema.migrate(connection, name)
+            (found := MetaData()).reflect(connection)
+            for table in found.tables.values():
+                connection.execute(table.delete())
+                if rows := [dict(row) for row in dump.execute(f"SELECT * FROM {table.name}")]:
+                    connection.execute(table.insert(), rows)
+                if "seq" in table.c:
+                    sequence = func.pg_get_serial_sequence(table.name, "seq")
+                    connection.execute(select(func.setval(sequence, func.max(table.c.seq))))
+
+
+@pytest.fixture(params=schema.FORMATS)
+def sample(request, sandbox, monkeypatch):
+    """A sandbox on the sample, at the time that it was made, and what it showed then."""
+    facts = json.loads((SAMPLES / f"{request.param}.json").read_text())
+    if "WAKEFUL_STORE" in os.environ:
+        put_in_postgres(request.param)
+    else:
+        with dump_of(request.param, default_store()):
+            pass
+    box = sandbox(start=facts["now"], config=facts["config"], store=default_store(), commands=FakeAgent())
+    return box, facts["shown"]
+
+
+def cut_to(found, expected):
+    """A later release may show more keys."""
+    if isinstance(found, dict) and isinstance(expected, dict):
+        return {key: cut_to(value, expected[key]) for key, value in found.items() if key in expected}
+    if isinstance(found, list) and isinstance(expected, list) and len(found) == len(expected):
+        return list(map(cut_to, found, expected))
+    return found
+
+
+@pytest.mark.both_databases
+def test_it_shows_all_that_it_showed(sample):
+    box, shown = sample
+    assert cut_to(json.loads(json.dumps(everything(box.scheduler, box.now))), shown) == shown
+
+
+@pytest.mark.both_databases
+def test_what_was_under_way_is_carried_on(sample):
+    box, _ = sample
+    box.advance(minutes=5)
+    assert box.history("waiting") == [("ok", 1)]
+    assert box.history("locking") == [("interrupted", 1), ("ok", 1)]
+    assert [run.status for run in box.scheduler.runs("asking") + box.scheduler.runs("stubborn")] == [
+        "interrupted",
+        "cancelled",
+    ]
+    assert box.scheduler.usage("asking")["asking"].unanswered_requests == 1
+    assert sorted(message.text for message in box.receiver.messages) == ["Hello?", "My turn"]
+    assert box.scheduler.deliveries(status="pending") == []
+
+
+@pytest.mark.both_databases
+def test_what_was_done_is_not_done_again_and_what_was_due_later_is(sample):
+    box, _ = sample
+    box.scheduler.run("spent")
+    box.advance(days=2)
+    assert (box.history("once"), box.history("later"), box.history("paused")) == ([("ok", 1)], [("ok", 1)], [])
+    assert box.scheduler.runs("spent")[0].reason == "budget"
+    assert not [message for message in box.receiver.messages if message.kind == "budget"]
+    assert any("A parcel has come" in asked.message for asked in box.agent.asked)
+
+
+def test_the_newest_sample_has_every_kind_of_row():
+    with dump_of(schema.FORMATS[-1]) as dump:
+
+        def values(table, column):
+            return {value for (value,) in dump.execute(f'SELECT "{column}" FROM {table}')}
+
+        unused = [str(c) for table in TABLES for c in table.c if not values(table.name, c.name) - {None, 0, ""}]
+        assert not unused, f"no row has a value in {unused}"
+        assert values("jobs", "state") == set(JobState)
+        assert values("jobs", "kind") == set(ACTIONS)
+        assert values("runs", "status") == set(RunStatus)
+        assert values("deliveries", "status") == set(DeliveryStatus)
+        assert values("deliveries", "kind") == set(get_args(Kind)) - {"test"}
