@@ -38,6 +38,13 @@ def sql(url, statement):
         return connection.execute(statement).rowcount
 
 
+def test_a_server_that_is_too_old_is_refused_before_anything_is_made(url, monkeypatch):
+    monkeypatch.setattr(dialect, "OLDEST_VERSION", 99)
+    with pytest.raises(StoreError, match=r"is on PostgreSQL \d\d, but wakeful needs 99 or later"):
+        Scheduler(url)
+    assert sql(url, f"SELECT FROM pg_namespace WHERE nspname = '{url.rpartition('=')[2]}'") == 0
+
+
 def test_it_keeps_to_its_own_schema_beside_an_applications_tables(url):
     sql(
         url,

@@ -25,6 +25,8 @@ from wakeful.store.tables import metadata
 from wakeful.store.topics import Collision, Topic
 from wakeful.system.clock import Clock
 
+# The first with pg_current_xact_id_if_assigned().
+OLDEST_VERSION = 13
 # Behind NOTIFY, which a pooler does not pass on and a lost connection drops.
 POLL_SECONDS = 2.0
 # How long to go on asking whether a commit went through, where its answer was lost.
@@ -166,6 +168,12 @@ class PostgreSQL:
 
     def _connect_for_pool(self) -> "psycopg.Connection[Any]":
         connection = self._connect()
+        if (version := connection.info.server_version // 10_000) < OLDEST_VERSION:
+            connection.close()
+            raise StoreError(
+                f"the store {self.location} is on PostgreSQL {version}, but wakeful needs {OLDEST_VERSION} or later: "
+                "upgrade the server"
+            )
         # A pooler hands the listener's notifications to any client, and psycopg keeps for ever those that nobody takes.
         connection.add_notify_handler(lambda notice: None)
         return connection
