@@ -156,18 +156,32 @@ def test_a_namespace_that_is_not_there_is_named(temporal, monkeypatch):
         asyncio.run(connect_to(temporal))
 
 
-def test_tls_and_a_client_certificate_come_from_temporals_own_variables(temporal, monkeypatch):
+def behind_tls(temporal, monkeypatch, name):
+    """A proxy whose certificate is for `name`, and which wants one of its client."""
     openssl = need(shutil.which("openssl"), "OpenSSL is not installed")
     request = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -keyout key -out certificate -subj /CN=ours"
-    extensions = " -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE"
+    extensions = f" -addext subjectAltName={name} -addext basicConstraints=CA:FALSE"
     subprocess.run([openssl, *(request + extensions).split()], capture_output=True, check=True)
     context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH, cafile="certificate")
     context.load_cert_chain("certificate", "key")
     context.set_alpn_protocols(["h2"])
     context.verify_mode = ssl.CERT_REQUIRED
-    for name, path in {"SERVER_CA_CERT": "certificate", "CLIENT_CERT": "certificate", "CLIENT_KEY": "key"}.items():
-        monkeypatch.setenv(f"TEMPORAL_TLS_{name}_PATH", path)
+    for part, path in {"SERVER_CA_CERT": "certificate", "CLIENT_CERT": "certificate", "CLIENT_KEY": "key"}.items():
+        monkeypatch.setenv(f"TEMPORAL_TLS_{part}_PATH", path)
     proxy = Proxy(int(temporal.rpartition(":")[2]))
     proxy._listener = context.wrap_socket(proxy._listener, server_side=True)
-    with proxy:
+    return proxy
+
+
+def test_tls_and_a_client_certificate_come_from_temporals_own_variables(temporal, monkeypatch):
+    with behind_tls(temporal, monkeypatch, "IP:127.0.0.1") as proxy:
+        asyncio.run(connect_to(f"127.0.0.1:{proxy.port}"))
+
+
+def test_a_certificate_for_another_name_is_taken_only_if_that_name_is_given(temporal, monkeypatch):
+    monkeypatch.setenv("TEMPORAL_TLS_DISABLE_HOST_VERIFICATION", "true")
+    with behind_tls(temporal, monkeypatch, "DNS:other.invalid") as proxy, pytest.raises(WakefulError, match="ForName"):
+        asyncio.run(connect_to(f"127.0.0.1:{proxy.port}"))
+    monkeypatch.setenv("TEMPORAL_TLS_SERVER_NAME", "other.invalid")
+    with behind_tls(temporal, monkeypatch, "DNS:other.invalid") as proxy:
         asyncio.run(connect_to(f"127.0.0.1:{proxy.port}"))
