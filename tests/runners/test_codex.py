@@ -25,6 +25,10 @@ def shell(command, **more):
     return Use("exec_command", {"cmd": command, "login": False, **more})
 
 
+def out_of(what):
+    return Refusal(429, code="usage_limit_reached", headers={"x-codex-rate-limit-reached-type": what})
+
+
 def processes_of(run):
     everything = psutil.process_iter(["name", "environ"])
     return [p.info["name"] for p in everything if (p.info["environ"] or {}).get("WAKEFUL_RUN_ID") == run.id]
@@ -128,18 +132,33 @@ def test_it_obeys_the_timeout(model):
 
 
 @pytest.mark.parametrize(
-    ("refusal", "reason"),
+    ("refusal", "reason", "is_retried"),
     [
-        (Refusal(401, f"bad key {MADE_UP_KEY}"), "auth"),
-        (Refusal(429, code="insufficient_quota"), "billing"),
-        (Refusal(429, code="rate_limit_exceeded"), "rate_limit"),
+        (Refusal(401, f"bad key {MADE_UP_KEY}"), "auth", False),
+        (Refusal(402), "billing", False),
+        (Refusal(429, code="insufficient_quota"), "billing", False),
+        (Refusal(429, code="usage_not_included"), "billing", False),
+        (out_of("workspace_owner_credits_depleted"), "billing", False),
+        (out_of("workspace_member_usage_limit_reached"), "billing", False),
+        (Refusal(429, code="usage_limit_reached"), "rate_limit", True),
+        (Refusal(429, code="rate_limit_exceeded"), "rate_limit", True),
+        (Refusal(503, code="slow_down"), "rate_limit", True),
+        (Refusal(408), "provider", True),
+        (Refusal(500), "provider", True),
+        (Refusal(502, "upstream gave status 401"), "provider", True),
+        (Refusal(503, code="server_is_overloaded"), "provider", True),
+        (Refusal(400, "rate limit must be a number"), "provider", False),
+        (Refusal(404, "no page on the usage limit"), "provider", False),
+        (Refusal(400, code="context_length_exceeded"), "provider", False),
     ],
 )
-def test_a_providers_refusal_fails_the_run_with_its_reason(model, refusal, reason):
+def test_a_providers_refusal_fails_the_run_with_its_reason(model, refusal, reason, is_retried):
     model.default = refusal
-    with Desk("codex") as desk:
-        run = desk.run()
-        assert (run.status, run.reason) == ("failed", reason)
+    with Desk("codex") as desk, desk.scheduler.running():
+        run = desk.first_attempt()
+        assert (run.status, run.reason, len(desk.scheduler.runs("job"))) == ("failed", reason, 1 + is_retried), (
+            run.error
+        )
         assert MADE_UP_KEY not in run.error + "".join(desk.log(run))
 
 

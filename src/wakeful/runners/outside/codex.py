@@ -17,13 +17,16 @@ from wakeful.system.threads import in_thread
 from wakeful.workspace.process import uninterrupted
 
 _WRITING = ("write_file", "edit_file")
-# It gives a fault in words only. Each has its reason, and whether it may pass.
+# Its events give a fault in words only. The codes in its file of the conversation are coarser: an empty account has the
+# code of a plan's limit, and a broken stream has none. The words that come first count, since the provider's follow.
+# Each has its reason, and whether it may pass.
 _FAULTS = (
     (r"status:? 40[13]|log ?in again|sign in again|Missing environment variable", "auth", False),
-    (r"Quota exceeded|status:? 402", "billing", False),
+    (r"Quota exceeded|status:? 402|out of credits|spend cap|To use Codex with your", "billing", False),
     (r"status:? 429|usage limit|rate limit", "rate_limit", True),
-    (r"status:? 5\d\d|high demand|at capacity|stream disconnected", "provider", True),
-    (r"", "provider", False),
+    (r"status:? (408|5\d\d)|high demand|at capacity|stream disconnected", "provider", True),
+    # For status 400 it gives only the provider's JSON.
+    (r"^\{|status:? 4\d\d|$", "provider", False),
 )
 
 
@@ -141,7 +144,8 @@ class _Turn:
 
     def answer(self) -> str:
         if self._fault:
-            reason, passing = next((r, p) for words, r, p in _FAULTS if re.search(words, self._fault, re.IGNORECASE))
+            found = [(at.start(), r, p) for words, r, p in _FAULTS if (at := re.search(words, self._fault, re.I))]
+            _, reason, passing = min(found, key=lambda match: match[0])
             raise self._errand.failure(self._fault, reason, passing=passing)
         if not self._completed:
             raise self.follower.early_end()
