@@ -53,6 +53,11 @@ def test_a_run_records_its_answer_transcript_model_and_usage(ask, provider, mode
         assert told in json.dumps(request.body)
 
 
+def test_an_unattended_agent_is_told_to_leave_the_delivery_to_the_scheduler(ask, provider):
+    ask(job={"deliver": "file:out"})
+    assert "delivers your final message to the user, so do not send it yourself" in provider.requests[0].text
+
+
 def test_each_run_is_a_new_conversation(ask, provider):
     ask(), ask()
     assert [len(request.body["messages"]) for request in provider.requests] == [2, 2]

@@ -31,7 +31,8 @@ def situation(job: Job, context: LiveRun) -> str:
         )
     return (
         f"{woken} Nobody is there to answer questions, so do the task as well as you can. "
-        "Your final message is what the user gets. If there is nothing worth telling them, answer only NO_REPLY."
+        "The scheduler delivers your final message to the user, so do not send it yourself. "
+        "If there is nothing worth telling them, answer only NO_REPLY."
     )
 
 
