@@ -1,4 +1,5 @@
 import json
+import re
 import socket
 from itertools import islice
 from pathlib import Path
@@ -6,7 +7,7 @@ from pathlib import Path
 import pytest
 from pydantic_ai.models import known_model_names
 
-from support.model_server import HANG, Refusal, Use, _event, _Messages
+from support.model_server import HANG, Refusal, Use, _Chat, _event, _Messages, _Responses
 from support.waiting import ended, until
 from wakeful import At, Job, Prompt, Scheduler, Usage
 from wakeful.agent.routes import DEFAULT_MODEL, misspelt_provider, models_for
@@ -161,6 +162,43 @@ def test_a_key_goes_only_where_it_belongs(ask, provider, monkeypatch):
     assert provider.requests.pop().key == "none"
     run = ask(Prompt("p", model="anthropic:other"))
     assert (run.reason, provider.requests) == ("preflight", [])
+
+
+@pytest.mark.parametrize(
+    ("model", "keys", "sent"),
+    [
+        ("anthropic:m", "", {"ANTHROPIC_CUSTOM_HEADERS"}),
+        ("openai:m", "", {"OPENAI_CUSTOM_HEADERS", "OPENAI_ORG_ID", "OPENAI_PROJECT_ID"}),
+        ("openai-chat:m", "", {"OPENAI_CUSTOM_HEADERS", "OPENAI_ORG_ID", "OPENAI_PROJECT_ID"}),
+        ("ollama:m", "", set()),
+        ("anthropic:m", "a", set()),
+        ("openai:m", "a", set()),
+        ("openrouter:x/m", "a", set()),
+        ("gateway/anthropic:m", "a", set()),
+    ],
+)
+def test_the_environments_headers_go_only_with_its_key(ask, provider, monkeypatch, model, keys, sent):
+    for vendor, url in {"ANTHROPIC": provider.origin, "OPENAI": provider.url, "OLLAMA": provider.url}.items():
+        monkeypatch.setenv(f"{vendor}_BASE_URL", url)
+        monkeypatch.setenv(f"{vendor}_API_KEY", "made-up")
+        value = f"from-{vendor}_CUSTOM_HEADERS"
+        monkeypatch.setenv(f"{vendor}_CUSTOM_HEADERS", f"X-Gate : {value}\nAuthorization: Bearer {value}")
+    for name in ("OPENAI_ORG_ID", "OPENAI_PROJECT_ID"):
+        monkeypatch.setenv(name, f"from-{name}")
+    assert ask(model=model, keys=keys).status == "ok"
+    (request,) = provider.requests
+    assert set(re.findall(r"from-(\w+)", str(request.headers))) == sent
+    assert (request.key == "secret-a") == bool(keys)
+
+
+@pytest.mark.parametrize("body", [{"status": "up"}, {"error": "no"}, [1], None], ids=json.dumps)
+@pytest.mark.parametrize("model", ["anthropic:m", "openai:m", "openai-chat:m"])
+def test_json_that_is_not_a_message_is_a_fault_of_the_provider(ask, provider, monkeypatch, model, body):
+    for protocol in (_Messages, _Responses, _Chat):
+        monkeypatch.setattr(protocol, "whole", lambda answer: body)
+    run = ask(model=model)
+    assert (run.status, run.reason, ask.retries) == ("failed", "provider", []), run.error
+    assert f"the endpoint {provider.origin} did not answer with a model's message" in run.error
 
 
 def test_a_key_that_the_provider_repeats_is_not_stored(ask, provider, home):

@@ -130,7 +130,7 @@ def test_file_tools_cannot_leave_the_workspace_or_touch_what_is_private(act, wor
 
 
 def test_keys_are_kept_out_of_the_shell(act, monkeypatch):
-    others = ("AWS_SECRET_ACCESS_KEY", "CODEX_ACCESS_TOKEN", "HEROKU_INFERENCE_KEY")
+    others = ("AWS_SECRET_ACCESS_KEY", "CODEX_ACCESS_TOKEN", "HEROKU_INFERENCE_KEY", "OPENAI_CUSTOM_HEADERS")
     for name in ("ANTHROPIC_API_KEY", "ODD_NAME", "WEATHER_API_KEY", *others, "PLAIN"):
         monkeypatch.setenv(name, f"value-of-{name}")
 

@@ -138,6 +138,19 @@ def test_it_gets_the_key_of_its_auth_profile_and_its_tools_get_none(model, tmp_p
     assert not [secret for secret in ("the-profiles-key", "another-key", MADE_UP_KEY) if secret in sent]
 
 
+@pytest.mark.parametrize("source", ["environment", "settings"])
+@pytest.mark.parametrize("auth", [[], ["work"]], ids=str)
+def test_its_own_headers_do_not_go_with_an_auth_profile(model, monkeypatch, auth, source):
+    if source == "settings":
+        Path(".claude").mkdir()
+        Path(".claude/settings.json").write_text(json.dumps({"env": {"ANTHROPIC_CUSTOM_HEADERS": "X-Gate: open-up"}}))
+    else:
+        monkeypatch.setenv("ANTHROPIC_CUSTOM_HEADERS", "X-Gate: open-up")
+    with Desk("claude", {"auth": {"work": {"base_url": model.url}}}, auth=auth) as desk:
+        desk.run()
+    assert ["open-up" in request.headers.values() for request in model.requests] == [not auth]
+
+
 def test_it_has_the_profiles_mcp_servers(model, monkeypatch):
     model.replies = [[Use("mcp__tea__brew", {"cups": 2}), Use("mcp__coffee__brew", {"cups": 1})]]
     with Desk("claude", mcp_servers=kitchens(monkeypatch), allow="mcp__tea__brew") as desk:

@@ -37,6 +37,7 @@ class Request:
     path: str
     key: str
     body: dict
+    headers: dict
 
     @property
     def text(self):
@@ -105,7 +106,7 @@ class _Handler(BaseHTTPRequestHandler):
             self.send_error(404)
             return
         key = self.headers.get("x-api-key") or self.headers.get("authorization", "").removeprefix("Bearer ")
-        request = Request(self.path, key, json.loads(body))
+        request = Request(self.path, key, json.loads(body), dict(self.headers))
         reply = script.reply_to(request)
         answer = protocol(script, request, reply if isinstance(reply, list) else [reply])
         with suppress(ConnectionError):

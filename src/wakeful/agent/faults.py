@@ -5,7 +5,7 @@ from datetime import timedelta
 from pydantic_ai import exceptions
 from pydantic_ai.models import Model
 
-from wakeful.agent.providers import unreachable
+from wakeful.agent.providers import endpoint_of, unreachable
 from wakeful.model.context import RunFailed
 
 RATE_LIMIT = "rate_limit"
@@ -38,7 +38,18 @@ def fault_of(error: exceptions.AgentRunError, model: Model) -> RunFailed:
             return RunFailed(f"rate-limited ({said})", reason=RATE_LIMIT, passing=True, retry_after=wait)
         case exceptions.ModelNotFoundError():
             return RunFailed(f"the model was not found ({said}). Check its name and the endpoint.", reason="provider")
+        case exceptions.UnexpectedModelBehavior():
+            return no_message(model, error)
     return RunFailed(said, reason="provider", passing=isinstance(error, _PASSING), retry_after=wait)
+
+
+def no_message(model: Model, cause: Exception) -> RunFailed:
+    gist = str(cause).partition("\n")[0]
+    return RunFailed(
+        f"the endpoint {endpoint_of(model)} did not answer with a model's message ({gist}). "
+        "Check its address, and that it speaks this provider's protocol.",
+        reason="provider",
+    )
 
 
 def was_turned_away(error: exceptions.AgentRunError) -> bool:

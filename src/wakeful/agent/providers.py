@@ -19,6 +19,7 @@ from pydantic_ai.providers.gateway import gateway_provider
 from wakeful.agent.routes import Route
 from wakeful.errors import did_you_mean, quoted
 from wakeful.model.context import RunFailed
+from wakeful.model.prices import vendor_of
 from wakeful.system.certificates import certificates
 from wakeful.system.secrets import MissingSecret, read_secret
 from wakeful.system.threads import in_thread
@@ -37,6 +38,7 @@ async def hosted_model(route: Route, secrets: set[str]) -> AsyncIterator[Model]:
             model = await in_thread(make, "wakeful-preflight")
         except (MissingSecret, UserError, ImportError) as error:
             raise RunFailed(str(error), reason="preflight") from None
+        _keep_headers_with_their_key(model, route)
         yield await stack.enter_async_context(model)
 
 
@@ -92,6 +94,26 @@ def _provider(name: str, route: Route, secrets: set[str], client: httpx2.AsyncCl
     for option in options.keys() - accepted.keys():
         raise UserError(f"the provider {name} takes no {option} from an auth profile: set it up by its own variables")
     return make(**options)
+
+
+def _keep_headers_with_their_key(model: Model, route: Route) -> None:
+    """The SDKs send the environment's headers to any endpoint, in place of its key too, and have no switch for that."""
+    client: Any = getattr(model, "client", None)
+    sdk = type(client).__module__.partition(".")[0]
+    if sdk not in ("anthropic", "openai") or (sdk == vendor_of(route.model) and not route.auth):
+        return
+    lines = os.environ.get(f"{sdk.upper()}_CUSTOM_HEADERS", "").split("\n")
+    ambient = [(name.strip(), value.strip()) for name, _, value in (line.partition(":") for line in lines)]
+    ambient += [(f"OpenAI-{name}", getattr(client, name, "")) for name in ("organization", "project")]
+
+    # Each copy of an SDK's client reads the environment again, so only the request can be mended.
+    async def mend(request: httpx2.Request) -> None:
+        for name, value in ambient:
+            if value and request.headers.get(name) == value:
+                del request.headers[name]
+                request.headers.update({n: v for n, v in client.auth_headers.items() if n.lower() == name.lower()})
+
+    client._client.event_hooks["request"].insert(0, mend)
 
 
 def endpoint_of(model: Model) -> str:

@@ -22,7 +22,7 @@ from pydantic_ai.models import Model, ModelRequestParameters
 from pydantic_ai.settings import ModelSettings
 from pydantic_ai.tools import ToolDefinition
 
-from wakeful.agent.faults import fault_of, was_turned_away
+from wakeful.agent.faults import fault_of, no_message, was_turned_away
 from wakeful.agent.history import line_of, messages_of
 from wakeful.agent.instructions import instructions_for, message_for
 from wakeful.agent.local import LocalModel
@@ -101,6 +101,9 @@ class AgentTurn:
                 if was_turned_away(error):
                     await after_request(context, name, None)
                 raise fault_of(error, model) from None
+            except (TypeError, AttributeError, LookupError) as error:
+                # The SDKs take any JSON for a message, and pydantic-ai then trips over what it lacks.
+                raise no_message(model, error) from None
             self._record(response)
             await after_request(context, name, _usage_of(response, name, guess, context))
             # Whoever reads it must not take a part for the whole, and half a call must not be run.

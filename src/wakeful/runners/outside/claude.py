@@ -36,6 +36,7 @@ class ClaudeCode(OutsideAgent):
     key_variables = (
         "ANTHROPIC_API_KEY",
         "ANTHROPIC_AUTH_TOKEN",
+        "ANTHROPIC_CUSTOM_HEADERS",
         "CLAUDE_CODE_OAUTH_TOKEN",
         "ANTHROPIC_FOUNDRY_API_KEY",
         "AWS_BEARER_TOKEN_BEDROCK",
