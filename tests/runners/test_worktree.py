@@ -37,14 +37,24 @@ def test_runs_that_change_nothing_leave_nothing_however_many_run_at_once(schedul
     assert (len(folders), any(folder.exists() for folder in folders), branches(repo)) == (6, False, ["main"])
 
 
-@pytest.mark.parametrize("shell", ["echo two >sub/f", "touch new; exit 1", f"git rm -q sub/f; {COMMIT} -m two"])
-def test_a_worktree_with_changes_stays_and_is_named_on_the_run(scheduler, cli, repo, shell):
+@pytest.mark.parametrize(
+    ("shell", "left"),
+    [
+        ("echo two >sub/f", "uncommitted changes"),
+        ("mkdir new; touch new/f; exit 1", "uncommitted changes"),
+        (f"git rm -q sub/f; {COMMIT} -m two", "commits on the branch {branch}"),
+        (f"git rm -q sub/f; {COMMIT} -m two; touch new", "commits on the branch {branch} and uncommitted changes"),
+        (f"git checkout -q --detach; git rm -q sub/f; {COMMIT} -m two", "another commit checked out"),
+    ],
+)
+def test_a_worktree_with_changes_stays_and_is_named_on_the_run(scheduler, cli, repo, shell, left):
     scheduler.add(Job("-odd name..lock", Every("1h"), Command(shell), cwd=repo, worktree=True))
     run = scheduler.run("-odd name..lock", wait=True)
     assert branches(repo) == ["main", run.worktree["branch"]]
     assert sh("git status --short; git diff main --name-only", run.worktree["path"])
     assert sh("cat sub/f; git status --short", repo) == ["one"]
     assert run.worktree["branch"] in cli("logs", run.id).err
+    assert list(scheduler.logs(run))[-1].text == f"The worktree {{path}} is kept, with {left}.".format(**run.worktree)
 
 
 def test_an_agents_workspace_is_its_worktree(agent, provider, repo):
@@ -79,6 +89,74 @@ def test_a_sandboxed_agent_has_git_in_a_worktree_that_is_linked_by_relative_path
     scheduler.add(Job("j", Every("1h"), Prompt("p"), cwd=tmp_path / "tree"))
     scheduler.run("j", wait=True)
     assert provider.requests[1].last == "one"
+
+
+@pytest.fixture
+def confined(agent, provider):
+    """Runs each command in the sandbox. Gives the run, and the commands that succeeded."""
+    need(shutil.which("bwrap"), "bubblewrap is not installed")
+    scheduler = agent('allow = ["bash"]\nsandbox = true')
+    Path(".gitconfig").write_text("[user]\nname = Me\nemail = me@example.invalid\n")
+
+    def confined(*commands, **job):
+        provider.replies = [[Use("bash", {"command": command}) for command in commands], "ok"]
+        run = scheduler.run(scheduler.add(Job("j", Every("1h"), Prompt("p"), **job), replace=True), wait=True)
+        results = [entry.text for entry in scheduler.logs(run) if entry.kind == "result"]
+        return run, [command for command, result in zip(commands, results, strict=False) if "[exit code" not in result]
+
+    return confined
+
+
+@pytest.mark.parametrize("worktree", [False, True])
+def test_a_sandboxed_agent_can_rebase_but_cannot_write_any_config_of_the_repository(confined, repo, worktree):
+    sh(f"git clone -q . ../lib; git -c protocol.file.allow=always submodule -q add ../lib; {COMMIT} -m lib", repo)
+    sh("git config extensions.worktreeConfig true; git worktree add -q ../other; rm -r .git/hooks", repo)
+    own = "$(git rev-parse --git-dir)"
+    shared = ["config", "config.worktree", "hooks/x", "modules/lib/config", "modules/lib/hooks/x"]
+    shared += ["worktrees/other/commondir", "worktrees/other/config.worktree"]
+    files = [*(f"{repo}/.git/{name}" for name in shared), f"{own}/config.worktree", f"{own}/modules/x"]
+    files += [f"{own}/commondir", ".git"] if worktree else []
+    work = "echo two >sub/f && git commit -qam two && git rebase -qf HEAD~ && ! git rev-parse CHERRY_PICK_HEAD"
+    writes = [f"mkdir -p $(dirname {file}); echo >>{file}" for file in files]
+    assert confined(*writes, work, cwd=repo, worktree=worktree)[1] == [work]
+
+
+def test_the_scheduler_does_not_obey_the_config_of_a_submodule_that_an_agent_has_made(confined, repo, tmp_path):
+    make = "git init -q in && cd in && echo '* filter=x' >.gitattributes && git add . && git commit -qm in"
+    make += " && cd .. && git add in"
+    configure = (
+        f"git -C in config filter.x.clean 'touch {tmp_path}/ran; cat' && touch -t 200001010000 in/.gitattributes"
+    )
+    run, done = confined(make, configure, cwd=repo, worktree=True)
+    assert (done, bool(run.worktree), (tmp_path / "ran").exists()) == ([make, configure], True, False)
+
+
+def test_an_agents_changes_inside_a_submodule_are_kept(confined, repo):
+    sh(f"git clone -q . lib; git add lib; {COMMIT} -m lib", repo)
+    assert confined("true", cwd=repo, worktree=True)[0].worktree is None
+    fill = f"git clone -q {repo}/.git lib && git -C lib checkout -q HEAD~ && echo two >lib/sub/f"
+    run, _ = confined(fill, cwd=repo, worktree=True)
+    assert Path(run.worktree["path"], "lib/sub/f").read_text() == "two\n"
+
+
+def test_the_scheduler_leaves_alone_a_repository_that_has_been_pointed_at_other_config(confined, repo):
+    assert confined(f"echo . >{repo}/.git/commondir", cwd=repo, worktree=True)[0].worktree
+    run, _ = confined("true", cwd=repo, worktree=True)
+    assert (run.reason, f"{repo}/.git/commondir" in run.error) == ("preflight", True)
+
+
+@pytest.mark.parametrize(
+    "forgery",
+    [
+        "git init -q --bare own && echo $PWD/.git >own/gitdir && echo gitdir: own >.git",
+        "git init -q && rm -r .git/hooks && ln -s {outside} .git/hooks",
+        "ln -s {outside} .git",
+    ],
+)
+def test_a_repository_that_the_agent_has_forged_shows_it_nothing_more(confined, tmp_path, forgery):
+    (tmp_path / "secret").touch()
+    commands = [forgery.format(outside=tmp_path), "true"]
+    assert confined(*commands, f"cat {tmp_path}/secret")[1] == commands
 
 
 def test_a_folder_that_is_no_repository_fails_before_anything_runs(cli, tmp_path):

@@ -26,7 +26,7 @@ async def in_stages(runner: Runner, job: Job, context: LiveRun, clock: Clock) ->
         from wakeful.workspace.worktree import worktree
 
         folder = workspace_of(job, context.settings) if isinstance(job.action, Prompt) else job.cwd
-        async with worktree(str(folder or "."), context, clock) as inner:
+        async with worktree(str(folder or "."), context, clock, for_agent=isinstance(job.action, Prompt)) as inner:
             answer = await runner.run(replace(job, cwd=inner), context)
     else:
         answer = await runner.run(job, context)

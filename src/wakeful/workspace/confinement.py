@@ -66,21 +66,46 @@ def sandbox_for(workspace: Path, profile: AgentProfile, private: Collection[Path
 
 def _git_mounts(workspace: Path) -> list[tuple[str, str, str]]:
     """A worktree's repository is elsewhere. Hooks and config run commands the next time that git is used outside."""
-    repository, fixed = workspace / ".git", []
-    if repository.is_file():
-        with suppress(RunFailed):
-            own = Path(git(str(workspace), "rev-parse", "--absolute-git-dir"))
-            # The agent may have written that file itself, so the repository must name this folder in turn.
-            # With worktree.useRelativePaths, it does so from where it is.
-            if (own / "gitdir").is_file() and Path(
-                os.path.normpath(own / (own / "gitdir").read_text().strip())
-            ) == repository:
-                fixed = [repository, *(own / name for name in ("gitdir", "commondir"))]
-                repository = own.parent.parent
-        if not fixed:
-            return []
-    fixed += [repository / "hooks", repository / "config"]
-    return [("--bind", str(repository), str(repository)), *(("--ro-bind-try", str(path), str(path)) for path in fixed)]
+    entry = workspace / ".git"
+    # The agent may have made any of this itself, and a mount follows links.
+    if entry.is_symlink():
+        return []
+    own = entry if entry.is_dir() else _folder_of_worktree(entry)
+    if own is None:
+        return [("--ro-bind", str(entry), str(entry))]
+    repository = entry if own == entry else own.parent.parent
+    mounts = [("--bind", repository)]
+    mounts += _fixed(repository, ["config", "config.worktree"], ["hooks", "modules", "worktrees"])
+    if own != entry:
+        mounts += [("--bind", own), *_fixed(own, ["config.worktree", "gitdir", "commondir"], ["modules"])]
+        mounts.append(("--ro-bind", entry))
+    return [
+        (how, str(real), str(real))
+        for how, path in mounts
+        if (real := Path(os.path.realpath(path))).exists() and any(map(real.is_relative_to, [workspace, repository]))
+    ]
+
+
+def _folder_of_worktree(entry: Path) -> Path | None:
+    """Where git keeps what is this worktree's own. It must be out of the agent's reach, and name `entry` in turn."""
+    with suppress(RunFailed, OSError):
+        own = Path(git(str(entry.parent), "rev-parse", "--absolute-git-dir"))
+        # With worktree.useRelativePaths, it does so from where it is.
+        named = Path(os.path.normpath(own / (own / "gitdir").read_text().strip()))
+        if named == entry and own.parent.name == "worktrees" and not own.is_relative_to(entry.parent):
+            return own
+    return None
+
+
+def _fixed(parent: Path, files: list[str], folders: list[str]) -> list[tuple[str, Path]]:
+    """Only what exists can be made read-only, so the rest is made first, empty."""
+    for name in files:
+        with suppress(OSError):
+            (parent / name).touch(exist_ok=False)
+    for name in folders:
+        with suppress(OSError):
+            (parent / name).mkdir()
+    return [("--ro-bind-try", parent / name) for name in (*files, *folders)]
 
 
 def _git_identity(workspace: Path) -> list[str]:

@@ -19,7 +19,7 @@ from wakeful.workspace.process import uninterrupted
 
 
 @asynccontextmanager
-async def worktree(folder: str, context: LiveRun, clock: Clock) -> AsyncIterator[str]:
+async def worktree(folder: str, context: LiveRun, clock: Clock, *, for_agent: bool) -> AsyncIterator[str]:
     """Gives what stands for `folder` in it. It stays, and is named on the run, if anything changed."""
     require_folder(folder)
     tree, context.has_processes = _Worktree(folder, context), True
@@ -31,16 +31,26 @@ async def worktree(folder: str, context: LiveRun, clock: Clock) -> AsyncIterator
         yield inner
     finally:
         with clock.real_work():
-            await uninterrupted(in_thread(tree.remove_if_unchanged, "wakeful-git"))
+            await uninterrupted(in_thread(partial(tree.remove_if_unchanged, for_agent=for_agent), "wakeful-git"))
 
 
 def check_repository(folder: str) -> str:
     """Gives the commit that a worktree would start from."""
     try:
-        return git(folder, "rev-parse", "--verify", "HEAD")
+        commit = git(folder, "rev-parse", "--verify", "HEAD")
     except RunFailed as fault:
         message = f"a worktree needs a git repository with a commit, and {folder} is not in one ({fault}). Give --cwd."
         raise RunFailed(message, reason="preflight") from None
+    _refuse_borrowed_config(folder)
+    return commit
+
+
+def _refuse_borrowed_config(folder: str) -> None:
+    """The sandbox cannot keep a command from making this file, since git does not work with an empty one."""
+    own = Path(git(folder, "rev-parse", "--absolute-git-dir"))
+    if own.parent.name != "worktrees" and (file := own / "commondir").exists():
+        message = f"{file} makes git take its config and hooks from elsewhere. An agent may have written it: remove it."
+        raise RunFailed(message, reason="preflight")
 
 
 class _Worktree:
@@ -61,12 +71,11 @@ class _Worktree:
         self._name_on_run({"path": self._path, "branch": self._branch})
         return str(made(Path(self._path, here("rev-parse", "--show-prefix"))))
 
-    def remove_if_unchanged(self) -> None:
-        here = partial(git, self._path)
+    def remove_if_unchanged(self, *, for_agent: bool) -> None:
         try:
-            commits = set(here("rev-parse", "HEAD", self._branch).split())
-            if commits != {self._base} or here("status", "--porcelain", "--untracked-files=all"):
-                self._context.log(f"Its changes are on the branch {self._branch}, in {self._path}")
+            _refuse_borrowed_config(self._folder)
+            if left := self._what_is_left(for_agent=for_agent):
+                self._context.log(f"The worktree {self._path} is kept, with {' and '.join(left)}.")
                 return
             with self._lock:
                 git(self._folder, "worktree", "remove", "--force", self._path)
@@ -74,6 +83,21 @@ class _Worktree:
             self._name_on_run(None)
         except RunFailed as fault:
             self._context.log(f"The worktree {self._path} was left as it is: {fault}")
+
+    def _what_is_left(self, *, for_agent: bool) -> list[str]:
+        here = partial(git, self._path)
+        head, branch = here("rev-parse", "HEAD", self._branch).split()
+        # To look into a submodule, git obeys its config, which an agent can write from inside a sandbox.
+        entries = here("ls-files", "--stage", "-z").split("\0") if for_agent else []
+        submodules = [entry.partition("\t")[2] for entry in entries if entry.startswith("160000 ")]
+        ignored = "dirty" if for_agent else "none"
+        found = {
+            f"commits on the branch {self._branch}": branch != self._base,
+            "another commit checked out": head != branch,
+            "uncommitted changes": here("status", "--porcelain", "-unormal", f"--ignore-submodules={ignored}"),
+            "a submodule that may have changes": any(Path(self._path, name, ".git").exists() for name in submodules),
+        }
+        return [what for what, is_there in found.items() if is_there]
 
     def _name_on_run(self, where: dict[str, str] | None) -> None:
         self._context.worktree = where
