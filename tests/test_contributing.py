@@ -61,6 +61,8 @@ def test_the_runner_answers_a_prompt_and_fails_with_its_program(home, tmp_path, 
     assert (flags, prompt) == ("--quiet --model small", "Say hello")
     assert '"greet"' in briefing
 
+    assert "cannot honour allow" in wakeful("edit", "greet", "--allow", "bash", code=2)
+
     program.write_text("#!/bin/sh\necho out of order >&2\nexit 3\n")
     run = wakeful("run", "greet", "--wait", code=1)
     assert (run["status"], run["error"]) == ("failed", "pipe: it exited with 3. out of order")

@@ -124,13 +124,15 @@ def test_file_tools_cannot_leave_the_workspace_or_touch_what_is_private(act, wor
     assert [result.startswith("Error: ") for result in results] == [True] * 18
     assert len(run.refusals) == 17
     assert ((tmp_path / "secret").read_text(), (tmp_path / "made").exists()) == ("secret", False)
-    own = [Use("read_file", {"path": f"home/{name}"}) for name in ("config.toml", "wakeful.db", "token")]
+    names = ("config.toml", "wakeful.db", "wakeful.db.format-1.backup", "token", "chat-history")
+    own = [Use("read_file", {"path": f"home/{name}"}) for name in names]
     _, results = act(own, job={"cwd": tmp_path})
-    assert ["scheduler's own" in result for result in results] == [True] * 3
+    assert ["scheduler's own" in result for result in results] == [True] * len(names)
 
 
 def test_keys_are_kept_out_of_the_shell(act, monkeypatch):
     others = ("AWS_SECRET_ACCESS_KEY", "CODEX_ACCESS_TOKEN", "HEROKU_INFERENCE_KEY", "OPENAI_CUSTOM_HEADERS")
+    others += ("WAKEFUL_WEBHOOK_SECRET", "WAKEFUL_READ_TOKEN")
     for name in ("ANTHROPIC_API_KEY", "ODD_NAME", "WEATHER_API_KEY", *others, "PLAIN"):
         monkeypatch.setenv(name, f"value-of-{name}")
 

@@ -90,13 +90,25 @@ def test_a_chats_own_webhook_url_goes_to_apprise(url):
     assert [type(channel) for channel in open_target(url, Settings())] == [ServiceChannel]
 
 
-def test_a_package_adds_a_scheme_by_entry_point(tmp_path, monkeypatch):
+PIGEON = """
+import asyncio
+from wakeful.plugins import Channel
+class Lost(Channel):
+    async def send(self, message, part):
+        await asyncio.Event().wait()
+def channels(url):
+    return [Lost()]
+"""
+
+
+def test_a_packages_channel_is_held_to_the_time_limit(tmp_path, monkeypatch, deliver):
     (tmp_path / "pigeon-1.dist-info").mkdir()
     (tmp_path / "pigeon-1.dist-info/METADATA").write_text("Name: pigeon\nVersion: 1\n")
     (tmp_path / "pigeon-1.dist-info/entry_points.txt").write_text("[wakeful.channels]\npigeon = pigeon:channels\n")
-    (tmp_path / "pigeon.py").write_text("def channels(url): return [url]")
+    (tmp_path / "pigeon.py").write_text(PIGEON)
     monkeypatch.syspath_prepend(tmp_path)
-    assert open_target("pigeon://loft", Settings()) == ["pigeon://loft"]
+    with pytest.raises(SendFailed, match=r"pigeon://\*\*\* did not confirm within"):
+        deliver("pigeon://loft", config={"delivery": {"timeout": "10ms"}})
 
 
 def test_no_heavy_library_is_imported_before_a_target_needs_it(tmp_path):

@@ -1,11 +1,10 @@
 """What holds for outside agents before any program starts."""
 
 import re
-from pathlib import Path
 
 import pytest
 
-from support.outside_work import Desk, on_page
+from support.outside_work import Desk
 from wakeful.errors import InvalidInput
 
 AUTH = {"auth": {"a": {"env": "A"}, "b": {"env": "B", "provider": "openai"}}}
@@ -97,15 +96,3 @@ def test_a_program_that_cannot_start_is_named_and_a_relative_one_is_beside_the_c
     for kind in ("claude", "acp"):
         (home / "config.toml").write_text(f'[agents.default]\nkind = "{kind}"\ncommand = ["./agent"]\n')
         assert f"{program} cannot be started" in cli("run", "job", "--wait", code=1).err
-
-
-def test_a_package_adds_a_kind_as_the_manual_shows(tmp_path, monkeypatch):
-    Path("shouting.py").write_text(on_page("acp.md", "python")[0])
-    (info := Path("shouting-1.dist-info")).mkdir()
-    (info / "METADATA").write_text("Name: shouting\nVersion: 1\n")
-    (info / "entry_points.txt").write_text("[wakeful.agents]\nshout = shouting:shout\n")
-    monkeypatch.syspath_prepend(tmp_path)
-    with Desk("shout", command=["tr"]) as desk:
-        assert desk.run("hello").output == "HELLO"
-        with pytest.raises(InvalidInput, match="cannot honour allow"):
-            desk.add(allow="bash")

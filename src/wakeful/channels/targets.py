@@ -2,6 +2,7 @@
 
 from importlib.metadata import entry_points
 
+from wakeful.channels.added import AddedChannel
 from wakeful.channels.addresses import apprise_form, check_web_address, read_address
 from wakeful.channels.file import FileChannel
 from wakeful.errors import InvalidInput, did_you_mean, quoted
@@ -63,7 +64,7 @@ def _is_webhook(url: str) -> bool:
 
 def _open_service(url: str, settings: Settings) -> list[Channel]:
     for added in entry_points(group="wakeful.channels", name=url.partition(":")[0].lower()):
-        return list(added.load()(url))
+        return [AddedChannel(channel, url, settings.delivery.timeout) for channel in added.load()(url)]
 
     from wakeful.channels.services.channel import open_service
 

@@ -30,6 +30,10 @@ def data_folder() -> Path:
     return _home() or platformdirs.user_data_path("wakeful")
 
 
+def chat_history() -> Path:
+    return data_folder() / "chat-history"
+
+
 def default_store() -> str:
     return os.environ.get("WAKEFUL_STORE") or str(data_folder() / "wakeful.db")
 

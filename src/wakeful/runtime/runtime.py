@@ -8,7 +8,7 @@ from wakeful.checks import Checks
 from wakeful.insight.health import ailments
 from wakeful.insight.status import engine_troubles
 from wakeful.model.context import CURRENT, Runner
-from wakeful.model.home import Config, config_path, data_folder, default_store, load_settings
+from wakeful.model.home import Config, chat_history, config_path, data_folder, default_store, load_settings
 from wakeful.model.ids import new_id
 from wakeful.model.job import Job
 from wakeful.model.record import HOST
@@ -77,7 +77,7 @@ class Runtime:
         from wakeful.tools.desk import RunDesk
 
         config = [] if isinstance(self.config, Mapping) else [Path(self.config or config_path())]
-        own_files = [*config, *self.store.files, *token_files(data_folder())]
+        own_files = [*config, *self.store.files, *token_files(data_folder()), chat_history()]
         surroundings = Surroundings(partial(RunDesk, self.store, self.machine), own_files, session, audience)
         runners = self._runners(standard_runners(self.store, surroundings))
         settings = with_concurrency(self.settings, limits)

@@ -25,7 +25,7 @@ class Database(Protocol):
     def migrating(self) -> AbstractContextManager[Connection]:
         """A write transaction that only one process at a time can have."""
 
-    def keep_a_copy(self, label: str) -> None:
+    def keep_a_copy(self, revision: str) -> None:
         """Of the store as it was before the migration under way, where it is a file."""
 
     def take(self, connection: Connection, name: str) -> None:

@@ -100,7 +100,7 @@ class PostgreSQL:
             yield connection
             connection.commit()
 
-    def keep_a_copy(self, label: str) -> None:
+    def keep_a_copy(self, revision: str) -> None:
         pass
 
     def take(self, connection: Connection, name: str) -> None:

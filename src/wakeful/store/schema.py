@@ -33,7 +33,7 @@ def make_current(database: Database) -> None:
             _version.create(connection)
             connection.execute(_version.insert().values(version_num=FORMATS[-1]))
         elif revision != FORMATS[-1]:
-            database.keep_a_copy(f"format-{revision}")
+            database.keep_a_copy(revision)
             migrate(connection, FORMATS[-1])
 
 

@@ -19,6 +19,7 @@ from sqlalchemy.exc import DBAPIError, IntegrityError
 from wakeful.errors import StoreError
 from wakeful.store.database import OnChange
 from wakeful.store.prepared import Cursor
+from wakeful.store.schema import FORMATS
 from wakeful.store.topics import Topic
 from wakeful.system.paths import drafted
 
@@ -29,6 +30,7 @@ ROWS_TO_A_CHECKPOINT = 100
 # A store up to this size is checked for damage whenever it is opened, which takes a few milliseconds.
 CHECKED_ON_OPEN = 4 * 1024 * 1024
 
+_BACKUP = ".format-{}.backup"
 _DAMAGED = "is damaged or is not a wakeful store ({}). It was left as it is: restore a backup, or use another path."
 _LOCKED = "is locked by another process ({}). Try again, or end the process that holds it."
 _FAULTS = {
@@ -56,7 +58,8 @@ class SQLite:
                 "use a Python that has it, such as one from `uv python install`"
             )
         self.location = str(path or ":memory:")
-        self.files = [Path(f"{path}{suffix}") for suffix in ("", "-wal", "-shm") if path]
+        suffixes = ("", "-wal", "-shm", *map(_BACKUP.format, FORMATS))
+        self.files = [Path(f"{path}{suffix}") for suffix in suffixes if path]
         self._path, self._gone = path, False
         # Threads take turns here, since SQLite's own way of waiting for a lock is to sleep and try again.
         self._turn = threading.Lock()
@@ -89,10 +92,10 @@ class SQLite:
     def migrating(self) -> AbstractContextManager[Connection]:
         return self.transaction(write=True)
 
-    def keep_a_copy(self, label: str) -> None:
+    def keep_a_copy(self, revision: str) -> None:
         if self._path:
             try:
-                with drafted(target := Path(f"{self._path}.{label}.backup")) as draft:
+                with drafted(target := Path(f"{self._path}{_BACKUP.format(revision)}")) as draft:
                     self.copy_to(draft)
             except (OSError, StoreError) as error:
                 raise StoreError(

@@ -17,7 +17,7 @@ from prompt_toolkit.patch_stdout import patch_stdout
 
 from wakeful.cli.chat.transcript import Transcript
 from wakeful.cli.terminal import harmless
-from wakeful.model.home import data_folder
+from wakeful.model.home import chat_history
 from wakeful.workspace.folders import made
 
 ANSWERS = {"y": "yes", "yes": "yes", "a": "always", "always": "always", "n": "no", "no": "no"}
@@ -29,7 +29,7 @@ class Screen:
         self._lines: list[str] = []
         self._has_lines = asyncio.Event()
         self._question: asyncio.Future[str] | None = None
-        typed = made(data_folder()) / "chat-history"
+        made((typed := chat_history()).parent)
         typed.touch(mode=0o600)
         self._prompt: PromptSession[str] = PromptSession(
             self._message,
