@@ -9,7 +9,10 @@ from pathlib import Path
 
 import pytest
 
+from support import command_page
+from wakeful import Scheduler
 from wakeful.model.home import load_settings
+from wakeful.model.settings import Settings
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -50,8 +53,8 @@ def test_the_configs_of_tools_and_budgets_load():
 
 
 def test_the_configs_load_and_the_defaults_shown_are_the_defaults():
-    agents, delivery, defaults = (
-        load_settings(tomllib.loads(block)) for block in blocks("toml", "agents", "delivery", "operating")
+    agents, defaults, delivery = (
+        load_settings(tomllib.loads(block)) for block in blocks("toml", "agents", "delivery", "config")
     )
     assert (agents.agent(None).auth, delivery.delivery.default) == (["work", "spare"], ("ops",))
     assert defaults.model_dump() == load_settings({}).model_dump()
@@ -66,3 +69,24 @@ def test_links_lead_somewhere(page):
             for heading in re.findall("^#+ (.*)", text, re.MULTILINE)
         ]
         assert not anchor or anchor in headings
+
+
+def test_the_page_of_commands_is_current():
+    assert command_page.PAGE.read_text() == command_page.page(), "run in tests/: python -m support.command_page"
+
+
+def test_the_reference_names_every_key_variable_and_method():
+    config, schema = (ROOT / "docs/config.md").read_text(), Settings.model_json_schema()
+    keys = {key for section in (schema, *schema["$defs"].values()) for key in section.get("properties", ())}
+    source = "".join(file.read_text() for file in (ROOT / "src").rglob("*.py"))
+    variables = set(re.findall(r"WAKEFUL_[A-Z_]*[A-Z]\b", source))
+    assert len(keys) > 50 and (keys | variables) - set(re.findall(r"\w+", config)) == set()
+    methods = {name.removesuffix("_all") for name in vars(Scheduler) if not name.startswith("_")}
+    assert methods - set(re.findall(r"\w+", (ROOT / "docs/python.md").read_text())) == set()
+
+
+def test_the_files_that_pages_name_exist():
+    named = {name for page in PAGES for name in re.findall(r"`((?:\w+/)+(?:\w+\.\w+)?)`", page.read_text())}
+    folders = [ROOT, ROOT / "src/wakeful", ROOT / "tests"]
+    assert len(named) > 30
+    assert {name for name in named if not any((folder / name).exists() for folder in folders)} == set()

@@ -1,0 +1,82 @@
+"""Each recipe of the manual does what it says, with a scripted model."""
+
+import re
+import shlex
+import subprocess
+from datetime import timedelta
+from pathlib import Path
+
+import pytest
+from fastapi.testclient import TestClient
+
+from support.model_server import Use
+from support.outside_work import on_page
+from support.waiting import ended
+from wakeful.model.home import default_store
+
+COMMANDS = {words[1]: words for block in on_page("recipes.md", "sh") if (words := shlex.split(block.replace("\\\n", ""))[1:])}
+
+
+@pytest.fixture
+def recipe(agent, cli):
+    """Adds one, and gives a function that runs it."""
+    agent(rest='[prices."openai-chat:m"]\ninput = 10000\noutput = 10000')
+
+    def add(name):
+        cli(*COMMANDS[name])
+        return lambda code=0: cli("run", name, "--wait", "--json", code=code).json
+
+    return add
+
+
+def test_the_digest_is_shown_the_last_one_and_stays_silent(recipe, provider):
+    Path("news.txt").write_text("The bridge is open.")
+    run = recipe("digest")
+    provider.replies += ["Bridge: open.", "NO_REPLY"]
+    assert [run()["deliveries"][0]["status"] for _ in range(2)] == ["sent", "suppressed"]
+    assert all(text in provider.requests[1].last for text in ("The bridge is open.", "Bridge: open."))
+
+
+def test_the_watch_ends_once_it_is_green(recipe, provider, cli):
+    Path("deploy-status").write_text("#!/bin/sh\necho green\n")
+    Path("deploy-status").chmod(0o755)
+    run = recipe("green")
+    provider.replies += [Use("bash", {"command": "./deploy-status"}), Use("cron_done", {"summary": "Up"}), "It is green."]
+    assert run()["refusals"] is None and "green" in provider.requests[1].last
+    assert "It is green." in Path("deploy.md").read_text()
+    assert cli("show", "green", "--json").json["state"] == "ended"
+
+
+def test_the_reminder_is_sent_late(recipe, sandbox, cli):
+    recipe("dentist")
+    box = sandbox(start=cli("show", "dentist", "--json").json["next_run_at"], store=default_store())
+    box.set_clock(box.now + timedelta(hours=2))
+    box.advance(minutes=1)
+    assert [(m.title, m.text) for m in box.receiver.messages] == [("dentist (2 hours late)", "Call the dentist")]
+
+
+def test_the_chore_leaves_the_checkout_alone_and_stops_at_its_cost(recipe, provider, cli):
+    Path("a.py").write_text("# TODO\n")
+    git = "git init -q && git add a.py && git -c user.name=n -c user.email=n@example.com commit -qm First"
+    subprocess.run(git, shell=True, check=True)
+    run = recipe("chore")
+    provider.replies.append(Use("edit_file", {"path": "a.py", "old": "TODO", "new": "Done"}))
+    provider.default = lambda _: Use("bash", {"command": "git diff a.py"})
+    stopped = run(code=1)
+    assert (stopped["reason"], stopped["usage"]["cost"]) == ("budget", 0.54)
+    assert (Path("a.py").read_text(), Path(stopped["worktree"]["path"], "a.py").read_text()) == ("# TODO\n", "# Done\n")
+    assert stopped["worktree"]["branch"] in cli("why", "chore").out
+
+
+def test_the_app_runs_what_it_schedules_and_keeps_its_rhythm_over_a_restart(monkeypatch, tmp_path):
+    Path("recipe_app.py").write_text(on_page("recipes.md", "python")[0])
+    monkeypatch.syspath_prepend(tmp_path)
+    from recipe_app import app, scheduler
+
+    with scheduler:
+        with TestClient(app) as client:
+            assert re.fullmatch(r"\w+", client.post("/nudges/ada?at=now").json()["id"])
+            assert [run.output for run in ended(scheduler, "nudge:ada")] == ["Nudged ada"]
+            next_run_at = scheduler.get("nudge-all").next_run_at
+        with TestClient(app):
+            assert scheduler.get("nudge-all").next_run_at == next_run_at
