@@ -32,7 +32,7 @@ def test_next_gives_the_known_times(cli, case):
         "--json",
     ]
     if case["expected"] == "refuse":
-        assert cli(*arguments, code=2).out == ""
+        assert cli(*arguments, code=2).json.keys() == {"error"}
     else:
         assert cli(*arguments).json == case["expected"]
 
@@ -165,7 +165,22 @@ def test_a_failed_run_exits_1_and_its_log_shows_why(cli):
     "command", ["show", "edit", "pause", "resume", "rm", "run", "runs", "logs", "why", "cancel", "redeliver"]
 )
 def test_what_is_not_there_exits_1(cli, command):
-    assert "there is no" in cli(command, "nothing", "--json", code=1).err
+    refused = cli(command, "nothing", "--json", code=1)
+    assert "there is no" in refused.err
+    assert refused.err == f"error: {refused.json['error']}\n"
+
+
+def test_json_is_one_value_whatever_goes_wrong(cli):
+    assert "--bogus" in cli("list", "--bogus", "--json", code=2).json["error"]
+    assert "FROM" in cli("store", "copy", "--json", code=2).json["error"]
+    assert cli("list", "--bogus", code=2).out == cli("show", "j", code=1).out == ""
+    cli("add", "j", "--every", "1h", "--command", "exit 4")
+    assert cli("run", "j", "--wait", "--json", code=1).json["status"] == "failed"
+
+
+@pytest.mark.parametrize(("typed", "meant"), [("remove", "rm"), ("delete", "rm"), ("ls", "list"), ("lst", "list")])
+def test_a_command_from_another_program_is_answered_with_ours(cli, typed, meant):
+    assert cli(typed, "j", code=2).err.endswith(f"Did you mean '{meant}'?\n")
 
 
 def test_text_cannot_command_the_terminal(cli):

@@ -119,3 +119,14 @@ def test_a_log_that_nobody_reads_stops_neither_the_jobs_nor_the_shutdown(schedul
             assert until(lambda: engine.poll() is not None and [engine.returncode]) == [0]
         finally:
             engine.kill()
+
+
+def test_what_a_calls_child_prints_stays_out_of_the_json(cli, start, serve):
+    cli("add", "j", "--every", "1h", "--call", "os:system", "--args", '["echo noise"]')
+    by_hand = start("run", "j", "--wait", "--json")
+    assert (by_hand.wait(), by_hand.errors) == (0, "noise\n")
+    assert [json.loads(line)["status"] for line in by_hand.lines] == ["ok"]
+    cli("run", "j")
+    server = serve()
+    until(lambda: "noise" in server.errors)
+    assert "noise" not in server.lines

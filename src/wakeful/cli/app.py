@@ -15,6 +15,7 @@ from textwrap import dedent
 from typing import Annotated, Any, TextIO
 
 import typer
+from typer.core import TyperGroup
 from typer.models import CommandInfo
 
 from wakeful.cli.terminal import harmless, warn
@@ -23,7 +24,29 @@ from wakeful.model.home import default_store, load_settings
 from wakeful.scheduler import Scheduler
 from wakeful.system.clock import Clock
 
+# What people type out of habit. The nearest spelling would be another command: `resume` for `remove`.
+_MEANT = {"remove": "rm", "delete": "rm", "del": "rm", "ls": "list", "create": "add", "update": "edit"}
+
+
+class _Commands(TyperGroup):
+    """Sees the faults in a command line, which Typer reports by itself."""
+
+    def resolve_command(self, ctx: Any, args: list[str]) -> Any:
+        if args[0] in _MEANT and not ctx.resilient_parsing:
+            ctx.fail(f"No such command {args[0]!r}. Did you mean {_MEANT[args[0]]!r}?")
+        return super().resolve_command(ctx, args)
+
+    def invoke(self, ctx: Any) -> Any:
+        try:
+            return super().invoke(ctx)
+        except typer.TyperException as error:
+            if "--json" in sys.argv:
+                print(json.dumps({"error": error.format_message()}))
+            raise
+
+
 app = typer.Typer(
+    cls=_Commands,
     no_args_is_help=True,
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
@@ -46,6 +69,7 @@ class Invocation:
     def __init__(self, store: str | None, as_json: bool, out: TextIO) -> None:
         self.store = default_store() if store is None else store
         self.as_json, self.out = as_json, out
+        self._has_answered = False
 
     @cached_property
     def scheduler(self) -> Scheduler:
@@ -59,9 +83,24 @@ class Invocation:
         """Prints one or the other. Whatever a user or a model wrote in `lines` must have been made harmless."""
         if self.as_json:
             print(json.dumps(data(), indent=2 if self.out.isatty() else None), file=self.out)
+            self._has_answered = True
         else:
             for line in lines():
                 typer.echo(line, self.out)
+
+    def answer_with_error(self, error: Exception) -> None:
+        """An answer stands alone, such as a run that failed."""
+        if not self._has_answered and not isinstance(error, typer.Exit | BrokenPipeError):
+            self.answer(lambda: {"error": _in_words(error)}, list)
+
+    def keep_output_apart(self) -> None:
+        """Sends to standard error what a job's child process or C library would write to standard output.
+
+        It is never undone, since an abandoned thread may write until the process ends.
+        """
+        if (out := self.out) is sys.__stdout__:
+            self.out = os.fdopen(os.dup(out.fileno()), "w", 1, out.encoding, out.errors, closefd=False)
+            os.dup2(sys.stderr.fileno(), out.fileno())
 
     def warn_of_engines(self, session: str | None = None, queue: str | None = None) -> None:
         for trouble in self.scheduler._runtime.engine_troubles(session, queue):
@@ -85,9 +124,13 @@ def command(
     def register(function: Callable[..., None]) -> None:
         def run(context: typer.Context, store: str | None, as_json: bool, **arguments: Any) -> None:
             invocation = Invocation(context.obj if store is None else store, as_json, sys.stdout)
-            # What a job's function prints must not get into the answer.
-            with redirect_stdout(sys.stderr):
-                function(invocation, **arguments)
+            try:
+                # What a job's function prints must not get into the answer.
+                with redirect_stdout(sys.stderr):
+                    function(invocation, **arguments)
+            except Exception as error:
+                invocation.answer_with_error(error)
+                raise
 
         own = [p for p in list(inspect.signature(function).parameters.values())[1:] if p.kind != p.VAR_KEYWORD]
         shared = [keyword("store", StoreOption, None), keyword("as_json", JsonOption, False)]
@@ -165,7 +208,10 @@ def run(commands: typer.Typer) -> None:
     except Exception as error:
         if os.environ.get("WAKEFUL_DEBUG"):
             raise
-        expected = isinstance(error, WakefulError | OSError)
-        message = str(error) if expected else f"{error!r}. This is a bug; set WAKEFUL_DEBUG=1 to see where."
-        typer.echo(typer.style("error: ", fg="red", bold=True) + harmless(message), err=True)
+        typer.echo(typer.style("error: ", fg="red", bold=True) + harmless(_in_words(error)), err=True)
         sys.exit(2 if isinstance(error, InvalidInput) else 1)
+
+
+def _in_words(error: Exception) -> str:
+    expected = isinstance(error, WakefulError | OSError)
+    return str(error) if expected else f"{error!r}. This is a bug; set WAKEFUL_DEBUG=1 to see where."

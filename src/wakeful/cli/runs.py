@@ -38,6 +38,7 @@ def run_now(
         shown = {name: "\n".join(value) if isinstance(value, list) else value or None for name, value in data.items()}
         call.answer(lambda: data, lambda: facts(list(shown.items())))
         return
+    call.keep_output_apart()
     run = call.scheduler.run(record, wait=wait)
     if run.status == RunStatus.QUEUED:
         call.answer(

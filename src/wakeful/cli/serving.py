@@ -113,6 +113,7 @@ def serve(
     SIGUSR1 restarts in place.
     """
     address = checked_address(http, allow_host)
+    call.keep_output_apart()
     with (
         printed_events(call.out.fileno(), as_json=call.as_json),
         _listening(call.scheduler, address, allow_host or []) if address else nullcontext(),
@@ -140,6 +141,7 @@ def worker(
 
     It needs the same store and config as `serve`, and takes the same signals.
     """
+    call.keep_output_apart()
     with printed_events(call.out.fileno(), as_json=call.as_json):
         _in_the_foreground(call.scheduler, call.scheduler.work(temporal, queue=queue, concurrency=concurrency))
 
