@@ -207,6 +207,30 @@ def test_the_store_may_be_named_before_or_after_the_command_or_in_the_environmen
     assert len(cli("list", "--json").json) == 1
 
 
+@pytest.mark.parametrize(
+    "command",
+    [
+        "list",
+        "show j",
+        "runs",
+        "logs j",
+        "why j",
+        "status",
+        "doctor",
+        "backup copy.db",
+        "deliveries",
+        "usage",
+        "forecast",
+        "export",
+        "sessions",
+    ],
+)
+def test_reading_a_store_that_is_not_there_makes_none(cli, command):
+    assert "there is no store at" in cli(*command.split(), "--store", "typo.db", code=2).err
+    assert "check the path" in cli("--store", "sqlite:///typo.db", *command.split(), code=2).err
+    assert not Path("typo.db").exists()
+
+
 def test_loop_prints_answers_and_leaves_no_job(cli, provider, monkeypatch, scheduler):
     monkeypatch.setenv("OPENAI_BASE_URL", provider.url)
     provider.replies = ["one", "two"]

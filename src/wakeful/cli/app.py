@@ -23,6 +23,7 @@ from wakeful.errors import InvalidInput, WakefulError
 from wakeful.model.home import default_store, load_settings
 from wakeful.scheduler import Scheduler
 from wakeful.system.clock import Clock
+from wakeful.system.paths import expanded
 
 # What people type out of habit. The nearest spelling would be another command: `resume` for `remove`.
 _MEANT = {"remove": "rm", "delete": "rm", "del": "rm", "ls": "list", "create": "add", "update": "edit"}
@@ -117,14 +118,22 @@ class Invocation:
 
 
 def command(
-    name: str, *, examples: str, extra: Iterable[inspect.Parameter] = (), group: typer.Typer = app
+    name: str,
+    *,
+    examples: str,
+    extra: Iterable[inspect.Parameter] = (),
+    group: typer.Typer = app,
+    only_reads: bool = False,
 ) -> Callable[[Callable[..., None]], None]:
     """Registers a function whose first parameter is the `Invocation`. Its `**options` get the `extra` ones."""
 
     def register(function: Callable[..., None]) -> None:
         def run(context: typer.Context, store: str | None, as_json: bool, **arguments: Any) -> None:
-            invocation = Invocation(context.obj if store is None else store, as_json, sys.stdout)
+            store = context.obj if store is None else store
+            invocation = Invocation(store, as_json, sys.stdout)
             try:
+                if only_reads:
+                    require_store(store)
                 # What a job's function prints must not get into the answer.
                 with redirect_stdout(sys.stderr):
                     function(invocation, **arguments)
@@ -144,6 +153,16 @@ def command(
     return register
 
 
+def require_store(location: str | None) -> None:
+    """Opening a file that is not there would make it, and a slip in its path would pass for an empty store."""
+    path = (location or "").removeprefix("sqlite:///")
+    if "://" not in path and path != ":memory:" and not expanded(path).exists():
+        raise InvalidInput(
+            f"there is no store at {expanded(path).absolute()}: check the path, or start one there with `wakeful add`. "
+            "`wakeful status` shows where the default one is."
+        )
+
+
 def keyword(name: str, annotation: Any, default: Any) -> inspect.Parameter:
     return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, annotation=annotation, default=default)
 
@@ -151,6 +170,7 @@ def keyword(name: str, annotation: Any, default: Any) -> inspect.Parameter:
 def _job_names(context: typer.Context, incomplete: str) -> list[str]:
     store = context.params.get("store") or context.find_root().params.get("store")
     try:
+        require_store(store)
         with Scheduler(store) as scheduler, scheduler._runtime.store.read() as tx:
             return tx.jobs.names(200, incomplete)
     except WakefulError:

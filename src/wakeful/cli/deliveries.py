@@ -18,7 +18,7 @@ channels = typer.Typer(no_args_is_help=True, help="Try the channels that answers
 app.add_typer(channels, name="channels")
 
 
-@command("deliveries", examples="wakeful deliveries\nwakeful deliveries digest --status failed")
+@command("deliveries", examples="wakeful deliveries\nwakeful deliveries digest --status failed", only_reads=True)
 def list_deliveries(
     call: Invocation,
     /,

@@ -16,7 +16,7 @@ from wakeful.schedules.zones import local_zone
 from wakeful.system.paths import expanded
 
 
-@command("status", examples="wakeful status\nwakeful status --json")
+@command("status", examples="wakeful status\nwakeful status --json", only_reads=True)
 def status(call: Invocation, /) -> None:
     """Say whether a scheduler is alive, and what is waiting or failing."""
     state, now = call.scheduler.status(), call.now
@@ -42,7 +42,7 @@ def status(call: Invocation, /) -> None:
     call.warn_of_engines()
 
 
-@command("why", examples='wakeful why digest\nwakeful why digest --at "yesterday 9am"')
+@command("why", examples='wakeful why digest\nwakeful why digest --at "yesterday 9am"', only_reads=True)
 def why(
     call: Invocation,
     /,
@@ -63,7 +63,7 @@ def why(
     call.answer(explanation.to_json, lines)
 
 
-@command("doctor", examples="wakeful doctor")
+@command("doctor", examples="wakeful doctor", only_reads=True)
 def doctor(call: Invocation, /) -> None:
     """Check the config, store, schedulers, jobs and agents. Exits with 1 on a fault, and calls no model."""
     from wakeful.insight.doctor import examine
@@ -78,7 +78,9 @@ def doctor(call: Invocation, /) -> None:
         raise typer.Exit(1)
 
 
-@command("backup", examples="wakeful backup ~/wakeful-backup.db\nwakeful --store ~/wakeful-backup.db list")
+@command(
+    "backup", examples="wakeful backup ~/wakeful-backup.db\nwakeful --store ~/wakeful-backup.db list", only_reads=True
+)
 def backup(
     call: Invocation,
     /,

@@ -18,7 +18,7 @@ from wakeful.schedules.zones import find_zone, local_zone
 AllJobs = Annotated[bool, typer.Option("--all", help="Every job.")]
 
 
-@command("list", examples="wakeful list\nwakeful list --all --owner acme --json")
+@command("list", examples="wakeful list\nwakeful list --all --owner acme --json", only_reads=True)
 def list_jobs(
     call: Invocation,
     /,
@@ -50,7 +50,7 @@ def list_jobs(
         call.warn_of_engines()
 
 
-@command("show", examples="wakeful show digest\nwakeful show digest --after 2030-01-01 --json")
+@command("show", examples="wakeful show digest\nwakeful show digest --after 2030-01-01 --json", only_reads=True)
 def show(
     call: Invocation,
     /,

@@ -96,7 +96,11 @@ def apply(
         call.warn_of_engines()
 
 
-@command("export", examples="wakeful export > jobs.toml\nwakeful export --json --secrets jobs.env > jobs.json")
+@command(
+    "export",
+    examples="wakeful export > jobs.toml\nwakeful export --json --secrets jobs.env > jobs.json",
+    only_reads=True,
+)
 def export(
     call: Invocation,
     /,

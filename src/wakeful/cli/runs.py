@@ -55,7 +55,7 @@ def run_now(
         raise WakefulError(f"run {run.id} {what_happened(record, run).text}")
 
 
-@command("runs", examples="wakeful runs\nwakeful runs digest --status failed --limit 5")
+@command("runs", examples="wakeful runs\nwakeful runs digest --status failed --limit 5", only_reads=True)
 def list_runs(
     call: Invocation,
     /,
@@ -92,7 +92,7 @@ def list_runs(
     call.answer(lambda: [run.to_json() for run in runs], lines)
 
 
-@command("logs", examples="wakeful logs 3f9c\nwakeful logs digest --follow")
+@command("logs", examples="wakeful logs 3f9c\nwakeful logs digest --follow", only_reads=True)
 def logs(
     call: Invocation,
     /,

@@ -105,7 +105,11 @@ def heartbeat(
     aside(f"Its checklist is {workspace / (job.action.checklist or '')}")
 
 
-@command("sessions", examples="wakeful sessions\nwakeful sessions show main\nwakeful sessions reset session:deploys")
+@command(
+    "sessions",
+    examples="wakeful sessions\nwakeful sessions show main\nwakeful sessions reset session:deploys",
+    only_reads=True,
+)
 def sessions(
     call: Invocation,
     /,

@@ -19,7 +19,9 @@ BARS = "·▁▂▃▄▅▆▇█"
 MOST_BARS = 32
 
 
-@command("usage", examples="wakeful usage\nwakeful usage --by day --days 7\nwakeful usage digest --by model")
+@command(
+    "usage", examples="wakeful usage\nwakeful usage --by day --days 7\nwakeful usage digest --by model", only_reads=True
+)
 def usage(
     call: Invocation,
     /,
@@ -56,7 +58,7 @@ def _row(key: str, spent: UsageTotal) -> list[str]:
     return [key, f"{spent.runs:,}" if spent.runs else "-", *counts, cost]
 
 
-@command("forecast", examples="wakeful forecast\nwakeful forecast --days 30 --json")
+@command("forecast", examples="wakeful forecast\nwakeful forecast --days 30 --json", only_reads=True)
 def forecast(call: Invocation, /, days: Annotated[int, typer.Option(metavar="N", help="How far to look.")] = 7) -> None:
     """Show the coming runs, what they will likely cost, and when a budget will run out. It spends nothing."""
     coming = call.scheduler.forecast(days=days)

@@ -5,12 +5,11 @@ from typing import Annotated
 
 import typer
 
-from wakeful.cli.app import Invocation, app, command
-from wakeful.errors import InvalidInput, WakefulError
+from wakeful.cli.app import Invocation, app, command, require_store
+from wakeful.errors import WakefulError
 from wakeful.store import Store
 from wakeful.system.clock import Clock
 from wakeful.system.machine import Machine
-from wakeful.system.paths import expanded
 
 group = typer.Typer(no_args_is_help=True, help="Move a store.")
 app.add_typer(group, name="store")
@@ -24,8 +23,7 @@ def copy(
     target: Annotated[str, typer.Argument(metavar="TO", help="The same, of a store that is new or empty.")],
 ) -> None:
     """Copy everything in one store to another, and check the copy."""
-    if "://" not in source and not expanded(source).is_file():
-        raise InvalidInput(f"there is no store at {source}: `wakeful status` shows where yours is")
+    require_store(source)
     with closing(Store(source, Clock())) as old:
         with old.read() as tx:
             for engine in (each for each in tx.generations.all() if each.is_alive(Machine(), tx.now)):
