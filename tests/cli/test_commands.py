@@ -1,6 +1,7 @@
 import io
 import json
 import sqlite3
+import sys
 from contextlib import closing
 from pathlib import Path
 
@@ -115,6 +116,55 @@ def test_edit_changes_only_what_it_is_told(cli):
     assert cli("edit", "k", "--tz", "UTC", "--json").json["next_run_at"].endswith("T08:00:00Z")
     assert "nothing to change" in cli("edit", "k", code=2).err
     assert 'Did you mean "timeout"' in cli("edit", "k", "--clear", "timout", code=2).err
+
+
+def test_edit_shows_each_change_and_no_secret(cli):
+    cli("add", "j", "--cron", "@daily", "--prompt", "old", "--allow", "bash(ls)", "--timeout", "5m")
+    options = ["--prompt", "new", "--allow", "bash(df)", "--clear", "timeout", "--deliver", "https://a.invalid/secret"]
+    assert {line.strip() for line in cli("edit", "j", *options).out.splitlines() if " -> " in line} == {
+        "prompt: old -> new",
+        "allow: bash(ls) -> bash(df)",
+        "timeout: 5m -> (default)",
+        "deliver: (default) -> https://a.invalid/***",
+    }
+    assert cli("edit", "j", *options).out.startswith("Unchanged j")
+    assert "replaces the whole list" in " ".join(cli("edit", "--help").out.split())
+
+
+def test_the_first_word_of_add_says_what_it_did(cli):
+    steps = [["1h", "--replace"], ["1h"], ["1h", "--replace"], ["2h", "--replace"], ["2h", "--paused"]]
+    words = [cli("add", "j", *REMIND, "--every", *step).out.split()[0] for step in steps]
+    assert words == ["Added", "Unchanged", "Unchanged", "Replaced", "Paused"]
+
+
+def test_add_names_the_default_model_and_where_it_comes_from(cli, home, monkeypatch):
+    def add(*options):
+        return cli("add", "j", "--every", "1h", "--prompt", "p", "--replace", *options).out
+
+    assert "No default model is configured, so the small local:" in add()
+    monkeypatch.setenv("WAKEFUL_MODEL", "openai:a")
+    assert "is openai:a, from WAKEFUL_MODEL" in add()
+    (home / "config.toml").write_text('[agents.default]\nmodel = "openai:b"\n[agents.other]\nkind = "claude"')
+    assert "is openai:b, from the config" in add()
+    assert "default model" not in add("--model", "openai:c") + add("--agent", "other")
+
+
+def test_add_and_import_say_once_that_the_local_model_needs_its_extra(cli, monkeypatch):
+    monkeypatch.setitem(sys.modules, "mistralrs", None)
+    tasks = [{"id": id, "cron": "7 9 * * *", "prompt": id, "recurring": True} for id in "ab"]
+    Path("scheduled_tasks.json").write_text(json.dumps({"tasks": tasks}))
+    for said in (cli("add", "j", "--every", "1h", "--prompt", "p"), cli("import", "scheduled_tasks.json")):
+        assert (said.out.count("No default model"), said.err.count("pip install 'wakeful[local]'")) == (1, 1)
+
+
+def test_a_call_is_looked_for_where_its_run_will_import_it(cli, monkeypatch):
+    monkeypatch.setattr(sys, "path", [*sys.path])
+    Path("lib").mkdir()
+    Path("lib/far_away.py").write_text("def f(): return 'found'")
+    assert 'no module "far_away"' in cli("add", "j", "--every", "1h", "--call", "far_away:f").err
+    assert "cannot be imported" in cli("run", "j", "--wait", code=1).err
+    assert "no module" not in cli("edit", "j", "--cwd", "lib").err
+    assert cli("run", "j", "--wait").out == "found\n"
 
 
 def test_the_json_has_the_promised_keys(cli):

@@ -1,4 +1,4 @@
-"""What an apply or an import changes, in words."""
+"""What an edit, an apply or an import changes, in words."""
 
 import json
 from collections import Counter
@@ -41,6 +41,10 @@ def _change(change: Change) -> Iterator[str]:
     about = "" if record.error else f": {describe(record.definition)}"
     paused = ", paused" if record.state == JobState.PAUSED else ""
     yield typer.style(harmless(f"{mark} {record.name}"), fg=colour, bold=True) + harmless(about + paused)
+    yield from changed_fields(change)
+
+
+def changed_fields(change: Change) -> Iterator[str]:
     for key, (old, new) in change.fields.items():
         if change.verb == "add" and isinstance(new, str) and "\n" in new:
             yield f"    {key}:"

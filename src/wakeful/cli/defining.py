@@ -1,12 +1,12 @@
 """The commands that define jobs: add, edit and next."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from itertools import islice
 from typing import Annotated, Any
 
 import typer
 
-from wakeful.agent.routes import misspelt_provider
 from wakeful.cli.aliases import ALIASES, take_aliases
 from wakeful.cli.app import Invocation, JobArgument, command
 from wakeful.cli.flags import (
@@ -20,21 +20,19 @@ from wakeful.cli.flags import (
     take_schedule,
 )
 from wakeful.cli.terminal import harmless, warn
-from wakeful.errors import InvalidInput, did_you_mean, quoted
+from wakeful.errors import InvalidInput, NotFound, did_you_mean, quoted
 from wakeful.insight.forecast import runs_in_a_month
+from wakeful.insight.readiness import default_models, doubts, missing_module
 from wakeful.insight.words import coming, state_of
-from wakeful.model.actions import ACTIONS, FOR_PEOPLE, TEXT_FIELD, Prompt, Reminder
+from wakeful.model.actions import ACTIONS, FOR_PEOPLE, TEXT_FIELD, Call, Reminder
 from wakeful.model.definition import CALENDAR_OPTIONS, with_changes
 from wakeful.model.entry import OPTIONS
 from wakeful.model.job import Job, describe, times_after
-from wakeful.model.record import JobRecord
+from wakeful.model.record import JobRecord, JobState
 from wakeful.schedules import At
 from wakeful.schedules.moments import iso, moment_and_distance, parse_moment
 from wakeful.schedules.timeline import pin
 from wakeful.schedules.zones import find_zone, zone_name
-
-# These run where they were added, or are imported from there.
-_NEED_A_FOLDER = ("command", "call")
 
 
 @command(
@@ -61,16 +59,31 @@ def add(
     if (name is None) == (named is None):
         raise InvalidInput("give the job one name: wakeful add NAME ...")
     take_aliases(options)
-    began, paused = call.now, paused or disabled
+    began = call.now
     schedule, action = take_schedule(options, began), take_action(options, required=True)
     assert schedule
     assert action
     kind, text = action
-    job = Job(name or named or "", schedule, ACTIONS[kind](text), cwd="." if kind in _NEED_A_FOLDER else None)
+    # A program's calls are on its own import path. One that is named in a shell has only this folder to go by.
+    job = Job(name or named or "", schedule, ACTIONS[kind](text), cwd="." if kind == Call.kind else None)
     job = with_changes(job, read_options(options, schedule.tz, began))
-    record = call.scheduler.add(job, replace=replace, paused=paused)
-    is_new = (record.created_at if paused else max(record.created_at, record._state_since)) >= began
-    report(call, record, "Added" if is_new else "Saved" if replace else "Kept the identical job")
+    save(call, job, replace=replace, paused=paused or disabled)
+
+
+def save(call: Invocation, job: Job, *, replace: bool, paused: bool = False) -> None:
+    """Adds the job, and says what came of that."""
+    old = None
+    with suppress(NotFound, InvalidInput):
+        old = call.scheduler.get(job.name)
+    new = call.scheduler.add(job, replace=replace, paused=paused)
+    if old is None or old.id != new.id:
+        verb = "Added"
+    elif old._definition != new._definition or old.state == JobState.ENDED != new.state:
+        # Without --replace, it took the name of a job that had ended.
+        verb = "Replaced" if replace else "Added"
+    else:
+        verb = "Paused" if old.enabled and new.state == JobState.PAUSED else "Unchanged"
+    _report(call, new, verb)
 
 
 @command(
@@ -92,7 +105,13 @@ def edit(
     ] = None,
     **options: Any,
 ) -> None:
-    """Change some of a job's fields, and leave the rest."""
+    """Change some of a job's fields, and leave the rest.
+
+    An option that may be repeated, such as --allow or --deliver, replaces the whole list: give again what is to stay.
+    """
+    from wakeful.cli.changes import changed_fields
+    from wakeful.ledger.matching import Change
+
     take_aliases(options)
     record = call.scheduler.get(job)
     old = record.definition
@@ -102,7 +121,7 @@ def edit(
         changes[TEXT_FIELD[old.action.kind]] = action[1]
     elif action:
         changes["action"] = ACTIONS[action[0]](action[1])
-        if action[0] in _NEED_A_FOLDER and not old.cwd:
+        if action[0] == Call.kind and not old.cwd:
             changes.setdefault("cwd", ".")
     for option in (option.lstrip("-").replace("-", "_") for option in clear or ()):
         if option not in OPTIONS:
@@ -112,14 +131,16 @@ def edit(
             raise InvalidInput(f"{flag(option)} is both given and cleared: do one or the other")
     if not changes:
         raise InvalidInput("there is nothing to change: give at least one option. `wakeful edit --help` lists them.")
-    report(call, call.scheduler.edit(record, **changes), "Changed")
+    change = Change("change", call.scheduler.edit(record, **changes), record)
+    _report(call, change.record, "Changed" if change.fields else "Unchanged", changed_fields(change))
 
 
-def report(call: Invocation, record: JobRecord, verb: str) -> None:
-    job = record.definition
+def _report(call: Invocation, record: JobRecord, verb: str, changes: Iterable[str] = ()) -> None:
+    job, settings = record.definition, call.scheduler._runtime.settings
 
     def lines() -> Iterator[str]:
         yield harmless(f"{verb} {record.name}: {describe(job)}.")
+        yield from changes
         if times := list(coming(record, call.now)):
             yield f"Next: {', '.join(times)}"
             if not isinstance(job.schedule, At) and (runs := runs_in_a_month(record, call.now)):
@@ -127,13 +148,14 @@ def report(call: Invocation, record: JobRecord, verb: str) -> None:
         elif not record.enabled:
             mend = " Add it with --replace to start it over." if record.reason in ("times", "agent_done") else ""
             yield f"It is {state_of(record, call.now)}, so it has no next run.{mend}"
+        yield from map(harmless, default_models([job], settings))
         meant_for_people = job.action.kind in FOR_PEOPLE or job.deliver_on != "always"
-        if meant_for_people and not (job.deliver or call.scheduler._runtime.settings.delivery.default):
+        if meant_for_people and not (job.deliver or settings.delivery.default):
             where = "its session and " if record._session else ""
             yield f"It has no --deliver target, so you will see its results only in {where}`wakeful runs`."
 
     call.answer(record.to_json, lines)
-    if isinstance(job.action, Prompt) and (doubt := misspelt_provider(job.action.model)):
+    for doubt in filter(None, [*doubts([job], settings), missing_module(job)]):
         warn(doubt)
     if record.enabled:
         call.warn_of_engines(record._session, record._queue)

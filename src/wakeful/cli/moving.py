@@ -12,9 +12,11 @@ import typer
 from wakeful.cli.app import Invocation, command
 from wakeful.cli.changes import diff, import_report, tally
 from wakeful.cli.progress import Bar
-from wakeful.cli.terminal import aside, warn
+from wakeful.cli.terminal import aside, harmless, warn
 from wakeful.errors import InvalidInput
+from wakeful.insight.readiness import default_models, doubts
 from wakeful.ledger.matching import Change
+from wakeful.model.job import Job
 
 DryRunFlag = Annotated[bool, typer.Option("--dry-run", help="Show all that would be done, and save nothing.")]
 
@@ -48,10 +50,18 @@ def import_jobs(
     mapping = _mapping(mappings or [])
     with _shown_by(call, Bar()):
         report = call.scheduler.import_jobs(path, activate=activate, mapping=mapping, dry_run=dry_run)
-    call.answer(
-        lambda: report.to_json() | {"dry_run": dry_run},
-        lambda: import_report(report, activate=activate, dry_run=dry_run),
-    )
+    settings = call.scheduler._runtime.settings
+
+    def jobs() -> Iterator[Job]:
+        return (job.change.record.definition for job in report.jobs if job.change)
+
+    def lines() -> Iterator[str]:
+        yield from import_report(report, activate=activate, dry_run=dry_run)
+        yield from map(harmless, dict.fromkeys(default_models(jobs(), settings)))
+
+    call.answer(lambda: report.to_json() | {"dry_run": dry_run}, lines)
+    for doubt in dict.fromkeys(doubts(jobs(), settings)):
+        warn(doubt)
     if activate and not dry_run:
         call.warn_of_engines()
 

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import typer
 
 from wakeful.cli.app import Invocation, command
-from wakeful.cli.defining import report
+from wakeful.cli.defining import save
 from wakeful.cli.flags import option_flags, prompt_text, read_options
 from wakeful.cli.terminal import aside, harmless, one_line, table
 from wakeful.errors import InvalidInput, did_you_mean, quoted
@@ -100,7 +100,7 @@ def heartbeat(
     job = Job(name, Every(every, tz=tz), Prompt(HEARTBEAT, session=key, checklist=CHECKLIST))
     job = with_changes(job, read_options(options, job.schedule.tz, call.now))
     workspace = made(workspace_of(job, call.scheduler._runtime.settings))
-    report(call, call.scheduler.add(job, replace=True), "Saved")
+    save(call, job, replace=True)
     assert isinstance(job.action, Prompt)
     aside(f"Its checklist is {workspace / (job.action.checklist or '')}")
 
