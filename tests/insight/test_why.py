@@ -1,7 +1,9 @@
+import shlex
 from datetime import datetime
 
 import pytest
 
+from support.model_server import Use
 from wakeful import At, Cron, Every, Job, Prompt, Reminder
 from wakeful.testing import FakeAgent
 
@@ -22,8 +24,37 @@ def test_no_engine_and_what_starting_one_would_do(sandbox):
     codes, words = why(box)
     assert codes == ["none", "no_engine", "overdue"]
     assert "wakeful serve" in words
-    assert "would run 1 and record 2 as not run" in words
+    assert "would run 1 after 2 minutes, and record 2 as not run" in words
     assert "is overdue: no scheduler has seen it" in why(box, at="02T09:00")[1]
+
+
+@pytest.mark.parametrize(
+    ("missed", "fate", "status"),
+    [
+        ("once", "would still run it, right away", "ok"),
+        ("skip", "would run nothing, and record it as not run", "missed"),
+    ],
+)
+def test_what_is_said_of_an_overdue_reminder_comes_true(sandbox, missed, fate, status):
+    box = sandbox()
+    box.scheduler.add(Job("j", At("in 1m"), Reminder("r"), missed=missed))
+    box.stay_down(days=2)
+    assert fate in why(box)[1]
+    box.advance(seconds=1)
+    assert [run.status for run in box.scheduler.runs()] == [status]
+
+
+def test_one_edit_allows_what_was_refused_and_keeps_the_rules(agent, provider, cli):
+    scheduler = agent('deny = ["bash(touch denied)"]')
+    calls = [Use("bash", {"command": f"touch {name}"}) for name in ("a", "'b c'", "denied")]
+    provider.replies = [*calls, Use("made_up", {}), "no", *calls[:2], "yes"]
+    scheduler.add(Job("j", DAILY, Prompt("p", allow=["bash(ls *)"])))
+    scheduler.run("j", wait=True)
+    (mend,) = (finding.command for finding in scheduler.why("j").happened if finding.code == "refused")
+    cli(*shlex.split(mend)[1:])
+    assert scheduler.get("j").action.allow == ("bash(ls *)", "bash(touch a)", "bash(touch 'b c')")
+    assert "--allow" not in cli("why", "j").out
+    assert scheduler.run("j", wait=True).refusals is None
 
 
 def test_a_catch_up_turn_and_then_what_was_missed(sandbox):

@@ -9,10 +9,12 @@ from wakeful.insight.status import awaits_outside_agent, hosts_of, serving
 from wakeful.ledger.fleet import is_untaken
 from wakeful.ledger.notices import raise_command
 from wakeful.ledger.spending import caps_of, first_reached, payer_of
-from wakeful.ledger.tick import live_open_runs, plan
+from wakeful.ledger.tick import live_open_runs
+from wakeful.model.actions import Prompt
 from wakeful.model.job import timeout_of
 from wakeful.model.record import STAND_IN, JobState, command_on, is_overdue
 from wakeful.model.run import LedgerRun, RunStatus
+from wakeful.rules.missed import plan_due
 from wakeful.rules.overlap import admit
 from wakeful.rules.slots import Shares
 from wakeful.schedules.durations import roughly
@@ -159,14 +161,26 @@ class LookAhead(Inquiry):
             text = f"The clock has gone back. Nothing up to {settled} runs again, so the next run is {when}."
             return Finding("clock", text, command_on(record, "rewind"))
         if is_overdue(record, self._now) and record.next_run_at < self._now:
-            due = plan(record, self._now)[1]
-            unrun = sum(span.size for span in (due.missed, due.superseded) if span)
-            fate = f"A scheduler that started now would run {len(due.to_run)} and record {unrun} as not run."
-            return Finding("overdue", f"It is overdue since {when}. {fate}")
+            return Finding("overdue", f"It is overdue since {when}. A scheduler that started now would {self._fate()}.")
         if admit(self._job, open_runs, scheduled=True).skip:
             text = f"The next occurrence is {when}. It will be skipped if that run is still running (--overlap skip)."
             return Finding("overlap", text, command_on(record, "edit", "--overlap queue"))
         return Finding("scheduled", f"The next occurrence is {when}.")
+
+    def _fate(self) -> str:
+        """Of the occurrences that are due."""
+        timeline, waits = self._timeline, False
+        total, to_run = timeline.count_through(self._now), 0
+        while timeline.count_through(self._now):
+            due = plan_due(self._job, timeline, self._now)
+            timeline, to_run, waits = due.rest, to_run + len(due.to_run), waits or due.catch_up
+        delay = self._settings.catch_up.agent_delay if waits and isinstance(self._job.action, Prompt) else None
+        soon = f"after {roughly(delay)}" if delay else "right away"
+        if to_run == total:
+            return f"still run {'it' if total == 1 else f'all {total}'}, {soon}"
+        if to_run:
+            return f"run {to_run} {soon}, and record {total - to_run} as not run"
+        return f"run nothing, and record {'it' if total == 1 else f'all {total}'} as not run"
 
     def _not_active(self) -> Finding:
         record, job, since = self._record, self._job, self._when(self._record._state_since)

@@ -1,16 +1,22 @@
 import shlex
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime, timedelta
 
+from wakeful.errors import InvalidInput
 from wakeful.insight.deliveries import how_it_stands
 from wakeful.insight.finding import Finding
 from wakeful.insight.happened import what_happened
 from wakeful.insight.inquiry import Inquiry
 from wakeful.ledger.lookup import as_public
-from wakeful.model.actions import FOR_PEOPLE
+from wakeful.model.actions import FOR_PEOPLE, Prompt
 from wakeful.model.job import describe
+from wakeful.model.permissions import parse_rule
 from wakeful.model.record import command_on
 from wakeful.model.run import MANUAL, SCHEDULE, LedgerRun, Run, RunStatus
+from wakeful.model.session_keys import agent_name
+from wakeful.rules.permissions import decide
 from wakeful.schedules.timeline import INSTANT
 
 # People give a time to the minute, and an occurrence may fall anywhere in that minute.
@@ -76,9 +82,8 @@ class LookBack(Inquiry):
             subject = f"The {run.count} occurrences from {first} to {last}"
         finding = what_happened(self._record, run)
         story = [replace(finding, text=f"{subject} {finding.text}")]
-        for refused in run.refusals or ():
-            mend = command_on(self._record, "edit", f"--allow {shlex.quote(refused)}")
-            story.append(Finding("refused", f"It was refused {refused}.", mend if refused.isprintable() else None))
+        if run.refusals:
+            story.append(Finding("refused", f"It was refused {', '.join(run.refusals)}.", self._allowing(run.refusals)))
         if run.worktree:
             story.append(Finding("worktree", f"Its worktree is {run.worktree['path']}, on {run.worktree['branch']}."))
         story += [how_it_stands(delivery, self._now) for delivery in as_public(self._tx, [run])[0].deliveries]
@@ -95,3 +100,17 @@ class LookBack(Inquiry):
                 finding = what_happened(self._record, earlier)
                 story.append(replace(finding, text=f"Before that it {finding.text}"))
         return story
+
+    def _allowing(self, refusals: Sequence[str]) -> str | None:
+        """The edit that allows those which a rule can. It repeats the job's rules, since --allow replaces them."""
+        if not isinstance(prompt := self._job.action, Prompt):
+            return None
+        rules = list(prompt.allow)
+        for refused in filter(str.isprintable, refusals):
+            # A tool that the model made up makes no rule, nor do an outside agent's own words.
+            with suppress(InvalidInput):
+                rule, denied = parse_rule(refused), self._settings.agent(agent_name(prompt)).deny
+                if str(rule) not in rules and decide(rule.tool, rule.pattern or "", [], denied) != "deny":
+                    rules.append(str(rule))
+        flags = " ".join(f"--allow {shlex.quote(rule)}" for rule in rules)
+        return command_on(self._record, "edit", flags) if len(rules) > len(prompt.allow) else None
