@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from support.model_server import Refusal
+from support.model_server import Refusal, Use
 from support.waiting import ended, until
 from wakeful import At, Job, Reminder, Scheduler
 from wakeful.cli import commands
@@ -288,6 +288,15 @@ def test_loop_prints_answers_and_leaves_no_job(cli, provider, monkeypatch, sched
     assert cli("loop", "2s", "p", "--times", 2, "--model", "openai-chat:m").out == "one\ntwo\n"
     assert [job.name for job in scheduler.jobs(all=True)] == ["not mine"]
     assert scheduler.runs("not mine") == []
+
+
+def test_loop_takes_rules_and_a_folder_and_shows_what_was_refused(cli, agent, provider, tmp_path):
+    agent()
+    (folder := tmp_path / "other").mkdir()
+    provider.replies = [Use("bash", {"command": "touch a"}), Use("bash", {"command": "touch b"}), "done"]
+    looped = cli("loop", "1h", "p", "--times", 1, "--cwd", folder, "--allow", "bash(touch a)")
+    assert [path.name for path in folder.iterdir()] == ["a"]
+    assert "it was refused bash(touch b)" in looped.err
 
 
 def test_loop_fails_before_it_begins_where_the_key_is_missing_and_after_a_refusal(cli, provider, monkeypatch):

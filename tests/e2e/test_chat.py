@@ -107,6 +107,17 @@ def test_a_loop_runs_until_it_is_green_and_other_jobs_go_with_the_chat(agent, pr
         terminal.sees(text)
     assert len(scheduler.jobs()) == 1
     assert (terminal.leaves(), scheduler.jobs()) == (0, [])
+    assert "not durable: every 1 hour 30 minutes: Water the plants" in terminal.text
+
+
+def test_leaving_names_only_the_tasks_that_it_drops(agent, provider, cli, monkeypatch):
+    scheduler = agent()
+    tasks = [{"every": "1h", "prompt": "Stay", "durable": True}, {"every": "2h", "prompt": "Go"}]
+    provider.replies = [*(Use("cron_create", task) for task in tasks), "Both are set."]
+    monkeypatch.setattr(sys, "stdin", io.StringIO("Set two\n"))
+    (notice,) = cli("chat").err.splitlines()
+    assert notice.endswith("not durable: every 2 hours: Go")
+    assert [job.action.text for job in scheduler.jobs()] == ["Stay"]
 
 
 def test_on_start_it_lists_what_was_missed(agent, provider, chat):

@@ -48,7 +48,7 @@ def run_now(
         return
     call.answer(run.to_json, lambda: [harmless(run.output).removesuffix("\n")] if run.output else [])
     warn_of_undelivered(call, run.deliveries)
-    _tell_of_traces(run)
+    tell_of_traces(run)
     if run.reason in ("gate", "idle") and run.status == RunStatus.SKIPPED:
         aside(f"run {run.id} {what_happened(record, run).text}")
     elif run.status != RunStatus.OK:
@@ -117,7 +117,7 @@ def logs(
         typer.echo(harmless(found.output), call.out)
     if found.error:
         typer.echo(_shown(LogEntry(0, "error", found.error)), call.out, nl=False)
-    _tell_of_traces(found)
+    tell_of_traces(found)
     aside(summary_of(found))
 
 
@@ -149,7 +149,7 @@ def summary_of(run: Run) -> str:
     return f"run {run.id}: " + ", ".join(filter(None, [status_of(run), _took(run), run.model, usage, cost]))
 
 
-def _tell_of_traces(run: Run) -> None:
+def tell_of_traces(run: Run) -> None:
     for refused in run.refusals or ():
         warn(f"it was refused {refused}")
     if run.worktree:

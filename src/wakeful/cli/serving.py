@@ -15,7 +15,7 @@ from wakeful.cli.app import Invocation, command
 from wakeful.cli.deliveries import warn_of_undelivered
 from wakeful.cli.event_log import printed_events
 from wakeful.cli.flags import option_flags, prompt_text, read_options
-from wakeful.cli.runs import summary_of
+from wakeful.cli.runs import summary_of, tell_of_traces
 from wakeful.cli.terminal import aside, harmless, warn
 from wakeful.errors import InvalidInput, NotFound, WakefulError
 from wakeful.model.actions import Prompt
@@ -45,10 +45,11 @@ AgentConcurrency = Annotated[int | None, typer.Option(metavar="N", help="How man
 
 @command(
     "loop",
-    extra=option_flags("times", "until", "model", "agent", "timeout", "deliver", "deliver_on"),
+    extra=option_flags("times", "until", "model", "agent", "allow", "cwd", "timeout", "deliver", "deliver_on"),
     examples="""
     wakeful loop 10s "Write one line to cheer up the on-call engineer" --times 2
     wakeful loop 1h "Give me a word to learn" --model anthropic:claude-haiku-4-5
+    wakeful loop 5m "What is new in this repository?" --cwd . --allow "bash(git log *)"
     """,
 )
 def loop(
@@ -78,6 +79,7 @@ def loop(
                     runs.append(run.id)
                 elif run.output:
                     typer.echo(harmless(run.output), call.out)
+                tell_of_traces(run)
                 if run.error:
                     warn(run.error)
     except KeyboardInterrupt:

@@ -1,6 +1,7 @@
 """Joins a conversation, whose engine has a thread of its own, to the terminal."""
 
 import asyncio
+import json
 import sys
 from collections import deque
 from collections.abc import Callable, Mapping
@@ -14,7 +15,7 @@ from wakeful.cli.app import Invocation
 from wakeful.cli.chat.commands import is_command, obey
 from wakeful.cli.chat.screen import Screen
 from wakeful.cli.chat.transcript import Transcript
-from wakeful.cli.terminal import one_line
+from wakeful.cli.terminal import aside, one_line
 from wakeful.errors import StoreError, WakefulError
 from wakeful.hosting.conversation import Conversation
 from wakeful.model.actions import Prompt
@@ -36,9 +37,21 @@ def run_chat(call: Invocation, session: str, agent: str | None, options: Mapping
         chatting(call.scheduler._runtime, session, agent, options, chat) as conversation,
     ):
         chat.greet(conversation, conversation.preflight())
-        chat.loop.run_until_complete(chat.run())
+        try:
+            chat.loop.run_until_complete(chat.run())
+        finally:
+            _name_what_is_dropped(conversation)
     if chat.failed and not chat.screen:
         raise typer.Exit(1)
+
+
+def _name_what_is_dropped(conversation: Conversation) -> None:
+    # The terminal may be gone.
+    with suppress(StoreError, OSError):
+        for task in json.loads(conversation.call("cron_list", {})).get("tasks", ()):
+            if not task["durable"]:
+                about = f"{task['schedule']}: {one_line(task['prompt'], 80)}"
+                aside(f"Dropped task {task['id']}, which was not durable: {about}")
 
 
 class _Chat:
