@@ -408,3 +408,33 @@ def test_a_one_shot_that_failed_with_nobody_to_tell_still_shows(cli, scheduler):
 def test_the_home_of_an_unknown_user_is_no_crash(cli):
     cli("add", "j", "--every", "1h", "--command", "ls", "--cwd", "~nobody-at-all", code=2)
     cli("backup", "~nobody-at-all/copy.db", code=1)
+
+
+def test_tables_name_the_zone_of_their_times(cli, monkeypatch):
+    monkeypatch.setenv("TZ", "Asia/Tokyo")
+    cli("add", "j", "--cron", "0 9 * * *", "--tz", "UTC", "--deliver", "file:out", *REMIND), cli("run", "j", "--wait")
+    cli("wake", "hello")
+    assert " 18:00 (" in cli("list").out
+    for command in ("list", "runs", "deliveries", "sessions"):
+        assert "(Asia/Tokyo)" in cli(command).out.splitlines()[0]
+
+
+def test_show_gives_values_as_they_are_typed(cli):
+    cli("add", "j", "--every", "1h", "--call", "builtins:dict", "--kwargs", '{"a": true, "é": null}')
+    cli("run", "j", "--wait")
+    shown = cli("show", "j").out
+    assert '{"a": true, "é": null}' in shown
+    assert ("last run" in shown, "runs" in shown.split()) == (True, False)
+
+
+def test_doctor_counts_what_it_does_not_name(cli, home, scheduler):
+    Path("blocked").mkdir(), Path("gone").mkdir()
+    jobs = [Job(f"j{n}", At("now"), Reminder("r"), deliver=f"file:blocked/{n}") for n in range(22)]
+    scheduler.add_many([*jobs, *(Job(f"k{n}", At("in 1h"), Reminder("r"), cwd="gone") for n in range(21))])
+    Path("blocked").rmdir(), Path("gone").rmdir(), Path("blocked").touch()
+    with scheduler.running():
+        until(lambda: sum(bool(delivery.error) for delivery in scheduler.deliveries()) == 22)
+    (home / "config.toml").write_text("".join(f'[channels.c{n}]\nurl = {{ env = "UNSET" }}\n' for n in range(23)))
+    checks = cli("doctor", "--json", code=1).json["checks"]
+    rests = {check["subject"]: check["text"] for check in checks if check["text"].startswith("and ")}
+    assert rests == {"jobs": "and 1 more", "outbox": "and 2 more", "channels": "and 3 more"}

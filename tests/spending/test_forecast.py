@@ -51,7 +51,10 @@ def test_its_runs_are_those_of_the_real_engine(sandbox):
 def test_the_commands_say_what_is_coming_and_what_is_not_known(cli, agent, provider):
     agent(rest='[prices."openai-chat:m"]\ninput = 10_000\noutput = 10_000')
     assert "No job is active" in cli("forecast").out
-    assert "720 runs a month" in cli("add", "known", "--every", "1h", "--prompt", "p", "--max-cost", "9/month").out
+    assert (
+        "720 runs in the next 30 days"
+        in cli("add", "known", "--every", "1h", "--prompt", "p", "--max-cost", "9/month").out
+    )
     assert (
         "360 runs"
         in cli("add", "new", "--every", "1h", "--between", "06:00-18:00", "--prompt", "p", "--gate", "true").out

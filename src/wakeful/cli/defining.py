@@ -144,7 +144,7 @@ def _report(call: Invocation, record: JobRecord, verb: str, changes: Iterable[st
         if times := list(coming(record, call.now)):
             yield f"Next: {', '.join(times)}"
             if not isinstance(job.schedule, At) and (runs := runs_in_a_month(record, call.now)):
-                yield f"That is {runs:,} run{'s' * (runs > 1)} a month (in the next 30 days)."
+                yield f"That is {runs:,} run{'s' * (runs > 1)} in the next 30 days."
         elif not record.enabled:
             mend = " Add it with --replace to start it over." if record.reason in ("times", "agent_done") else ""
             yield f"It is {state_of(record, call.now)}, so it has no next run.{mend}"

@@ -42,7 +42,7 @@ def list_deliveries(
             ]
             for delivery in deliveries
         ]
-        header = ["DELIVERY", "JOB", "KIND", "TARGET", "MADE", "STATUS", "TRIES", "ERROR"]
+        header = ["DELIVERY", "JOB", "KIND", "TARGET", f"MADE ({zone.key})", "STATUS", "TRIES", "ERROR"]
         return table(header, rows, statuses=(5,)) if rows else ["No deliveries."]
 
     call.answer(lambda: [delivery.to_json() for delivery in deliveries], lines)

@@ -1,5 +1,6 @@
 """The commands that show jobs and change their state."""
 
+import json
 from collections.abc import Iterator
 from typing import Annotated
 
@@ -43,7 +44,7 @@ def list_jobs(
         ]
         if not rows:
             return iter(['No jobs. Try: wakeful add tea --at "in 4m" --remind "The tea is ready"'])
-        return table(["NAME", "ID", "STATE", "NEXT", "LAST", "SCHEDULE"], rows, statuses=(2, 4))
+        return table(["NAME", "ID", "STATE", f"NEXT ({zone.key})", "LAST", "SCHEDULE"], rows, statuses=(2, 4))
 
     call.answer(lambda: [record.to_json(now) for record in records], lines)
     if any(is_overdue(record, now) for record in records):
@@ -78,9 +79,13 @@ def show(
         action = options.pop("action")
         about += [("schedule", describe(record.definition)), ("cron", options.pop("schedule").get("expr"))]
         about += [("next", "\n".join(times)), (action.pop("kind"), action.pop(TEXT_FIELD[record.action.kind]))]
-        about += [(name.replace("_", "-"), value) for name, value in (action | options).items() if name != "name"]
         about += [
-            ("runs", record.runs),
+            (name.replace("_", "-"), value if isinstance(value, str) else json.dumps(value, ensure_ascii=False))
+            for name, value in (action | options).items()
+            if name != "name"
+        ]
+        about += [
+            ("scheduled runs", record.runs or None),
             ("last run", record.last_status),
             ("failures in a row", record.failures or None),
         ]

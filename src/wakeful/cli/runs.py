@@ -84,7 +84,9 @@ def list_runs(
             for run in runs
         ]
         return (
-            table(["RUN", "JOB", "SCHEDULED", "STATUS", "TOOK", "DELIVERY", "RESULT"], rows, statuses=(3, 5))
+            table(
+                ["RUN", "JOB", f"SCHEDULED ({zone.key})", "STATUS", "TOOK", "DELIVERY", "RESULT"], rows, statuses=(3, 5)
+            )
             if rows
             else ["No runs."]
         )

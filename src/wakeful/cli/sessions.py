@@ -147,7 +147,7 @@ def _listing(call: Invocation, found: list[Session]) -> Iterable[str]:
         ]
         for session in found
     ]
-    header = ["SESSION", "STATE", "WAITING", "TURNS", "TOKENS", "LAST ACTIVE", "HOST"]
+    header = ["SESSION", "STATE", "WAITING", "TURNS", "TOKENS", f"LAST ACTIVE ({local_zone().key})", "HOST"]
     return table(header, rows, statuses=(1,)) if rows else ["No sessions. Try: wakeful chat"]
 
 

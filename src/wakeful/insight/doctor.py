@@ -5,7 +5,7 @@ import shutil
 import stat
 from collections.abc import Iterator
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import timedelta
 from functools import partial
 from pathlib import Path
@@ -137,9 +137,12 @@ def _jobs(store: Store, prompts: dict[object, Job], targets: set[str]) -> Iterat
                 if isinstance(action := record.action, Prompt):
                     prompts.setdefault((agent_name(action), action.model, *action.allow), record.definition)
     checks.sort(key=lambda check: check.verdict)
-    yield from checks[:MOST_NAMED] or [Check("jobs", "ok", f"all {count} can be read")]
-    if len(checks) > MOST_NAMED:
-        yield Check("jobs", "warning", f"{len(checks) - MOST_NAMED} more are not named here")
+    yield from _first_of(checks) or [Check("jobs", "ok", f"all {count} can be read")]
+
+
+def _first_of(checks: list[Check]) -> list[Check]:
+    named, rest = checks[:MOST_NAMED], checks[MOST_NAMED:]
+    return [*named, replace(rest[0], text=f"and {len(rest):,} more")] if rest else named
 
 
 def _job(record: JobRecord, store: Store) -> Iterator[Check]:
@@ -163,18 +166,19 @@ def _job(record: JobRecord, store: Store) -> Iterator[Check]:
 
 def _outbox(store: Store) -> Iterator[Check]:
     with store.read() as tx:
-        stuck = tx.deliveries.free_heads(MOST_NAMED, retries=True, for_queue=None)
-        failed = tx.deliveries.newest(None, MOST_NAMED, DeliveryStatus.FAILED)
-        failed = [d for d in failed if (job := tx.jobs.get(d.job_id)) and job.state != JobState.REMOVED]
         pending = tx.deliveries.count(DeliveryStatus.PENDING)
+        stuck = tx.deliveries.free_heads(pending, retries=True, for_queue=None)
+        lately = tx.deliveries.count(DeliveryStatus.FAILED, since=tx.now - RECENT)
+        failed = tx.deliveries.newest(None, lately + MOST_NAMED, DeliveryStatus.FAILED)
+        jobs = {id: tx.jobs.get(id) for id in {d.job_id for d in failed}}
+        failed = [d for d in failed if (job := jobs[d.job_id]) and job.state != JobState.REMOVED]
     recent = {d.target: d for d in reversed(failed) if d.finished_at and tx.now - d.finished_at < RECENT}
+    faults = []
     for delivery in [*stuck, *recent.values()]:
         finding = how_it_stands(delivery, tx.now)
-        yield Check(
-            "outbox", "fault", f"{quoted(delivery.job)}: {finding.text} Once that is mended, run `{finding.command}`."
-        )
-    if not stuck and not recent:
-        yield Check("outbox", "ok", f"{pending} pending, and none has failed in the last day")
+        text = f"{quoted(delivery.job)}: {finding.text} Once that is mended, run `{finding.command}`."
+        faults.append(Check("outbox", "fault", text))
+    yield from _first_of(faults) or [Check("outbox", "ok", f"{pending} pending, and none has failed in the last day")]
 
 
 def _channels(settings: Settings, of_jobs: set[str]) -> Iterator[Check]:
@@ -187,7 +191,7 @@ def _channels(settings: Settings, of_jobs: set[str]) -> Iterator[Check]:
             open_target(target, settings)
         except WakefulError as error:
             faults.append(Check("channels", "fault", str(error)))
-    yield from faults[:MOST_NAMED] or [Check("channels", "ok", f"all {len(targets)} can be resolved")]
+    yield from _first_of(faults) or [Check("channels", "ok", f"all {len(targets)} can be resolved")]
 
 
 async def _agents(store: Store, settings: Settings, jobs: list[Job]) -> list[Check]:

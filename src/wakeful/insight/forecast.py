@@ -4,7 +4,7 @@ import heapq
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from datetime import date, datetime, timedelta
+from datetime import date, datetime, time, timedelta
 from itertools import count
 from typing import Any, NamedTuple
 
@@ -20,6 +20,8 @@ from wakeful.rules.budget import Cap, job_account, shared_zone
 from wakeful.rules.missed import plan_due
 from wakeful.schedules import After
 from wakeful.schedules.moments import iso
+from wakeful.schedules.timeline import INSTANT
+from wakeful.schedules.zones import find_zone, from_wall_clock
 from wakeful.store import Transaction
 
 MOST_DAYS = 366
@@ -100,17 +102,20 @@ def forecast(tx: Transaction, settings: Settings, days: int) -> Forecast:
 def runs_in_a_month(record: JobRecord, now: datetime) -> int:
     """In the next 30 days, by its schedule, its calendar, its limit of runs and its end."""
     job, end = record.definition, now + MONTH
-    timeline, runs = timeline_of(record, job), 0
+    timeline, zone = timeline_of(record, job), find_zone(job.schedule.tz)
+    days: Counter[date] = Counter()
     while (first := timeline.nth(1)) and first <= end:
-        through = timeline.alike_through(end)
-        runs += timeline.count_through(through) if timeline.is_open(first) else 0
+        day = first.astimezone(zone).date()
+        midnight = from_wall_clock(datetime.combine(day + timedelta(days=1), time()), zone)
+        through = timeline.alike_through(min(end, max(first, midnight - INSTANT)))
+        days[day] += timeline.count_through(through) if timeline.is_open(first) else 0
         timeline = timeline.after(through)
-    most = [
-        int(limit.amount) * (MONTH.days if limit.period == "day" else 1)
-        for limit in limits_in(job)
-        if limit.measure == "runs"
-    ]
-    return min([runs, *most, *([job.times - record.runs] if job.times else [])])
+    most = {limit.period: int(limit.amount) for limit in limits_in(job) if limit.measure == "runs"}
+    months: Counter[date] = Counter()
+    for day, runs in days.items():
+        months[day.replace(day=1)] += min(runs, most.get("day", runs))
+    runs = sum(min(runs, most.get("month", runs)) for runs in months.values())
+    return min(runs, job.times - record.runs) if job.times else runs
 
 
 @dataclass
