@@ -130,7 +130,11 @@ def test_the_pages_commands_work(cli, sample, tmp_path):
     (tmp_path / ".openclaw").mkdir()
     sample("openclaw-2026.6.11").rename(tmp_path / ".openclaw" / "state")
     for line in re.search(r"```sh\n(.*?)```", PAGE, re.DOTALL)[1].splitlines():
+        if "--wait" in line:
+            # The sample's folder is on another machine.
+            cli("edit", "Nightly disk report", "--cwd", tmp_path)
         cli(*shlex.split(line)[1:])
+    assert "Filesystem" in cli("runs", "--json").json[0]["output"]
     job = cli("show", "Morning briefing", "--json").json
     assert (job["enabled"], job["deliver"]) == (True, [f"file:{tmp_path}/inbox.md"])
 

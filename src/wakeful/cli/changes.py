@@ -96,7 +96,7 @@ def import_report(report: "ImportReport", *, activate: bool, dry_run: bool) -> I
         yield "They arrive paused, so that nothing fires twice. Try one with `wakeful run JOB --wait`. To switch over:"
         yield f"  1. {report.switch_off}"
         yield "  2. Run this import again with --activate, which gives each job the state that it has at the source."
-        yield "  3. Keep `wakeful serve` running."
+        yield "  3. Keep a scheduler running: `wakeful serve`, or `wakeful service install`."
     elif activate and changes:
         yield f"So that nothing fires twice, the source must fire them no more. {report.switch_off}"
 
