@@ -1,5 +1,6 @@
 """`wakeful serve --http` as a process of its own."""
 
+import json
 import re
 import signal
 import socket
@@ -54,7 +55,7 @@ def test_an_address_that_cannot_be_had_is_refused_before_anything_runs(start, cl
         program = start("serve", "--json", "--http", taken.getsockname()[1])
         assert program.wait() == 1
     assert "already in use" in program.errors
-    assert program.lines == []
+    assert [json.loads(line).keys() for line in program.lines] == [{"error"}]
     for flags in (["--http", "localhost"], ["--http", "99999"], ["--allow-host", "a.invalid"]):
         cli("serve", *flags, code=2)
 
