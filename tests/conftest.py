@@ -39,6 +39,10 @@ def home(tmp_path, monkeypatch, request):
     return tmp_path / "home"
 
 
+def pytest_addoption(parser):
+    parser.addoption("--record-surface", action="store_true", help="Add what is newly public to tests/surface.txt.")
+
+
 def pytest_generate_tests(metafunc):
     """A test that is marked `both_databases` also runs with WAKEFUL_STORE on PostgreSQL."""
     marks = {mark.name for mark in metafunc.definition.iter_markers()}

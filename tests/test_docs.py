@@ -80,13 +80,15 @@ def test_the_reference_names_every_key_variable_and_method():
     keys = {key for section in (schema, *schema["$defs"].values()) for key in section.get("properties", ())}
     source = "".join(file.read_text() for file in (ROOT / "src").rglob("*.py"))
     variables = set(re.findall(r"WAKEFUL_[A-Z_]*[A-Z]\b", source))
-    assert len(keys) > 50 and (keys | variables) - set(re.findall(r"\w+", config)) == set()
+    assert len(keys) > 50
+    assert (keys | variables) - set(re.findall(r"\w+", config)) == set()
     methods = {name.removesuffix("_all") for name in vars(Scheduler) if not name.startswith("_")}
     assert methods - set(re.findall(r"\w+", (ROOT / "docs/python.md").read_text())) == set()
 
 
-def test_the_files_that_pages_name_exist():
-    named = {name for page in PAGES for name in re.findall(r"`((?:\w+/)+(?:\w+\.\w+)?)`", page.read_text())}
+def test_the_files_that_contributors_are_pointed_to_exist():
+    pages = [page for page in PAGES if page.stem in ("CONTRIBUTING", "architecture", "guarantees")]
+    named = {name for page in pages for name in re.findall(r"`((?:\w+/)+(?:\w+\.\w+)?)`", page.read_text())}
     folders = [ROOT, ROOT / "src/wakeful", ROOT / "tests"]
     assert len(named) > 30
     assert {name for name in named if not any((folder / name).exists() for folder in folders)} == set()

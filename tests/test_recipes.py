@@ -14,7 +14,9 @@ from support.outside_work import on_page
 from support.waiting import ended
 from wakeful.model.home import default_store
 
-COMMANDS = {words[1]: words for block in on_page("recipes.md", "sh") if (words := shlex.split(block.replace("\\\n", ""))[1:])}
+COMMANDS = {
+    words[1]: words for block in on_page("recipes.md", "sh") if (words := shlex.split(block.replace("\\\n", ""))[1:])
+}
 
 
 @pytest.fixture
@@ -41,8 +43,13 @@ def test_the_watch_ends_once_it_is_green(recipe, provider, cli):
     Path("deploy-status").write_text("#!/bin/sh\necho green\n")
     Path("deploy-status").chmod(0o755)
     run = recipe("green")
-    provider.replies += [Use("bash", {"command": "./deploy-status"}), Use("cron_done", {"summary": "Up"}), "It is green."]
-    assert run()["refusals"] is None and "green" in provider.requests[1].last
+    provider.replies += [
+        Use("bash", {"command": "./deploy-status"}),
+        Use("cron_done", {"summary": "Up"}),
+        "It is green.",
+    ]
+    assert run()["refusals"] is None
+    assert "green" in provider.requests[1].last
     assert "It is green." in Path("deploy.md").read_text()
     assert cli("show", "green", "--json").json["state"] == "ended"
 
@@ -60,7 +67,7 @@ def test_the_chore_leaves_the_checkout_alone_and_stops_at_its_cost(recipe, provi
     git = "git init -q && git add a.py && git -c user.name=n -c user.email=n@example.com commit -qm First"
     subprocess.run(git, shell=True, check=True)
     run = recipe("chore")
-    provider.replies.append(Use("edit_file", {"path": "a.py", "old": "TODO", "new": "Done"}))
+    provider.replies.append(Use("edit_file", {"path": "a.py", "old_text": "TODO", "new_text": "Done"}))
     provider.default = lambda _: Use("bash", {"command": "git diff a.py"})
     stopped = run(code=1)
     assert (stopped["reason"], stopped["usage"]["cost"]) == ("budget", 0.54)

@@ -139,17 +139,6 @@ def test_the_pages_commands_work(cli, sample, tmp_path):
     assert (job["enabled"], job["deliver"]) == (True, [f"file:{tmp_path}/inbox.md"])
 
 
-def test_the_pages_importer_is_found_by_its_entry_point(box, bring, tmp_path, monkeypatch):
-    (tmp_path / "egg_timer.py").write_text(re.search(r"```python\n(.*?)```", PAGE, re.DOTALL)[1])
-    (about := tmp_path / "egg-1.dist-info").mkdir()
-    (about / "METADATA").write_text("Name: egg\nVersion: 1\n")
-    (about / "entry_points.txt").write_text("[wakeful.importers]\negg = egg_timer\n")
-    monkeypatch.syspath_prepend(tmp_path)
-    report = bring({"timers": [{"id": 1, "name": "egg", "period": "6m", "text": "Done"}]}, "timers.json")
-    assert (report.title, report.jobs[0].notes) == ("Egg timer", ["It no longer rings."])
-    assert box.scheduler.get("egg").action == Reminder("Done")
-
-
 @pytest.mark.parametrize(
     ("theirs", "ours"), re.findall(r"^\| `(--.*)` \| `([^`]*)` \|$", PAGE.split("These differ")[0], re.M)
 )

@@ -4,7 +4,7 @@ import pytest
 
 from support import work
 from support.waiting import ended, until
-from wakeful import At, Call, Job, Scheduler, Usage, WakefulError, current_run
+from wakeful import At, Call, Every, Job, Scheduler, Usage, WakefulError, current_run
 
 
 def run(scheduler, call, **options):
@@ -47,6 +47,17 @@ def test_a_module_is_found_in_the_jobs_folder(scheduler, tmp_path, monkeypatch):
     monkeypatch.setattr(sys, "path", sys.path[:])
     (tmp_path / "checks_beside_me.py").write_text("def ping(): return 'pong'")
     assert run(scheduler, Call("checks_beside_me:ping"), cwd=tmp_path).output == "pong"
+
+
+def test_a_job_never_runs_the_namesake_of_its_module_from_another_folder(scheduler, tmp_path, monkeypatch):
+    monkeypatch.setattr(sys, "path", sys.path[:])
+    for name in "ab":
+        (tmp_path / name).mkdir()
+        (tmp_path / name / "namesake.py").write_text(f"def who(): return {name!r}")
+        scheduler.add(Job(name, Every("1h"), Call("namesake:who"), cwd=tmp_path / name))
+    first, second = (scheduler.run(name, wait=True) for name in "ab")
+    assert (first.output, second.output, second.reason) == ("a", None, "preflight")
+    assert "rename either" in second.error
 
 
 def test_text_that_cannot_be_stored_is_mended(scheduler):

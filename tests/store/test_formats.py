@@ -4,13 +4,12 @@ import json
 import os
 import sqlite3
 from contextlib import closing
-from pathlib import Path
 from typing import get_args
 
 import pytest
 from sqlalchemy import MetaData, func, select
 
-from store.formats.reading import everything
+from store.formats.reading import SAMPLES, dump_of, everything
 from wakeful import DeliveryStatus, JobState, RunStatus
 from wakeful.model.actions import ACTIONS
 from wakeful.model.channel import Kind
@@ -20,14 +19,6 @@ from wakeful.store.copying import TABLES
 from wakeful.store.store import _database_at
 from wakeful.system.clock import Clock
 from wakeful.testing import FakeAgent
-
-SAMPLES = Path(__file__).parent / "formats"
-
-
-def dump_of(name, path=":memory:"):
-    connection = sqlite3.connect(path)
-    connection.executescript((SAMPLES / f"{name}.sql").read_text())
-    return closing(connection)
 
 
 def put_in_postgres(name):

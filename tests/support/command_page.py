@@ -10,8 +10,8 @@ PAGE = Path(__file__).parents[2] / "docs/commands.md"
 HEAD = """# Commands
 
 This page is made from `wakeful COMMAND --help`, which also has examples. Every command takes `--store PATH|URL` and
-[`--json`](operating.md#in-scripts). A `JOB` is a name, an id or the start of one. `wakeful --install-completion` sets up
-completion of commands, flags and job names.
+[`--json`](operating.md#in-scripts). A `JOB` is a name, an id or the start of one. `wakeful --install-completion`
+sets up completion of commands, flags and job names.
 """
 SHARED = ("--store", "--json", "--help")
 
@@ -45,9 +45,10 @@ def page():
         # What a job's options mean is said once.
         again = [flag for flag, _ in flags if name != "add" and flag in of_add and name in ("edit", "next", "loop")]
         parts += [f"## {' '.join([name, *_usage(command)])}\n", " ".join(command.help.split()) + "\n"]
-        if again:
-            taken = "the options" if len(again) > len(of_add) / 2 else ", ".join(f"`{f.split()[0]}`" for f in again) + " as those"
-            parts.append(f"It takes {taken} of [`add`](#add-name).\n")
+        if len(again) > len(of_add) / 2:
+            parts.append("It takes the options of [`add`](#add-name).\n")
+        elif again:
+            parts.append(f"As for [`add`](#add-name): {', '.join(f'`{flag.split()[0]}`' for flag in again)}.\n")
         if rows := [(f"`{flag}`", " ".join(text.split())) for flag, text in flags if flag not in again]:
             cells = [("Flag", "Meaning"), ("---", "---"), *rows]
             parts.append("".join("| " + " | ".join(cell.replace("|", r"\|") for cell in row) + " |\n" for row in cells))

@@ -155,7 +155,7 @@ def tell_of_traces(run: Run) -> None:
     for refused in run.refusals or ():
         warn(f"it was refused {refused}")
     if run.worktree:
-        aside(f"Its changes are on the branch {run.worktree['branch']}, in {run.worktree['path']}")
+        aside(f"Its worktree is {run.worktree['path']}, on the branch {run.worktree['branch']}")
 
 
 def _delivered(run: Run) -> str:

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from copy import deepcopy
 from functools import partial
+from importlib.machinery import PathFinder
 from typing import Any, TypeVar
 
 from wakeful.errors import quoted
@@ -16,22 +17,24 @@ from wakeful.model.job import Job
 from wakeful.system.threads import in_thread
 
 T = TypeVar("T")
+# The jobs' folders that have been put on the path.
+_FOLDERS: list[str] = []
 
 
 class CallRunner(Runner):
     """Awaits a coroutine function on the engine's loop, and calls any other function on a thread."""
 
     def __init__(self) -> None:
-        self._functions: dict[str, Callable[..., Any]] = {}
+        self._functions: dict[tuple[str, str | None], Callable[..., Any]] = {}
 
     async def run(self, job: Job, context: LiveRun) -> str | None:
         assert isinstance(job.action, Call)
         CURRENT.set(context)
-        name = str(job.action.function)
-        if name not in self._functions:
+        key = str(job.action.function), job.cwd
+        if key not in self._functions:
             # The first import may be slow.
-            self._functions[name] = await in_thread(partial(_find, name, job.cwd), "wakeful-import")
-        function = self._functions[name]
+            self._functions[key] = await in_thread(partial(_find, *key), "wakeful-import")
+        function = self._functions[key]
         # The job is shared with other runs, so the function gets its own arguments to change.
         call = partial(
             function, *map(deepcopy, job.action.args), **{k: deepcopy(v) for k, v in job.action.kwargs.items()}
@@ -50,6 +53,9 @@ class CallRunner(Runner):
 def _find(name: str, folder: str | None) -> Callable[..., Any]:
     if folder and folder not in sys.path:
         sys.path.append(folder)
+        _FOLDERS.append(folder)
+    if folder:
+        _refuse_a_namesake(name.partition(":")[0].partition(".")[0], folder)
     try:
         function: Callable[..., Any] = pkgutil.resolve_name(name)
     except (ImportError, AttributeError, ValueError) as error:
@@ -58,6 +64,17 @@ def _find(name: str, folder: str | None) -> Callable[..., Any]:
             reason="preflight",
         ) from error
     return function
+
+
+def _refuse_a_namesake(module: str, folder: str) -> None:
+    """Python keeps one module of a name, so the job would run another job's code."""
+    own, first = PathFinder.find_spec(module, [folder]), PathFinder.find_spec(module, _FOLDERS)
+    if folder in _FOLDERS and own and own.origin and first and first.origin != own.origin:
+        raise RunFailed(
+            f"{own.origin} has the same name as another job's {first.origin}, and an engine can import only one: "
+            "rename either.",
+            reason="preflight",
+        )
 
 
 async def _on_thread(work: Callable[[], T], context: LiveRun) -> T:

@@ -1,4 +1,16 @@
-"""All that a store shows through the public API, as JSON."""
+"""Loads a sample, and reads all that a store shows through the public API."""
+
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+
+SAMPLES = Path(__file__).parent
+
+
+def dump_of(name, path=":memory:"):
+    connection = sqlite3.connect(path)
+    connection.executescript((SAMPLES / f"{name}.sql").read_text())
+    return closing(connection)
 
 
 def everything(scheduler, now):
