@@ -37,7 +37,7 @@ def test_the_body_is_versioned_and_the_same_at_every_try(receiver, deliver, fail
 
 
 def test_each_kind_has_its_type(receiver, deliver):
-    kinds = ("failure", "alert", "recovery", "budget", "test")
+    kinds = ("failure", "alert", "recovery", "budget", "undelivered", "test")
     for kind in kinds:
         deliver(receiver.url, kind=kind, run=None)
     assert [r.json["type"] for r in receiver.requests] == [f"message.{kind}" for kind in kinds]

@@ -183,6 +183,27 @@ def test_retry_after_is_honoured_and_a_refusal_is_final(post):
     )
 
 
+def test_answers_that_are_lost_are_told_of_elsewhere_once_a_day(post):
+    box = post("Two are open.", delivery={"alert": ["pager", "ops"]})
+    box.receiver.down.add("ops")
+    box.scheduler.add(Job("j", Every("6h"), Prompt("p"), deliver="ops", times=8))
+    box.advance(days=1)
+    assert kinds(box) == []
+    box.advance(days=4)
+    assert len(box.scheduler.deliveries(status="failed")) == 8
+    assert kinds(box) == [("pager", "undelivered")] * 3
+    assert len({message.at.date() for message in box.receiver.messages}) == 3
+    assert 'job "j" did not reach ops: it is down' in texts(box, "pager")[0]
+
+
+def test_a_notice_that_is_lost_causes_no_further_one(post):
+    box = post("Two are open.")
+    refusing(box, SendFailed("no such chat", permanent=True))
+    box.scheduler.add(Job("j", At("in 1m"), Prompt("p"), deliver="ops", alert=["pager", "boss"]))
+    box.advance(hours=1)
+    assert [d.kind for d in box.scheduler.deliveries(status="failed")] == ["undelivered", "undelivered", "answer"]
+
+
 def test_a_dead_target_holds_up_no_other_and_causes_it_no_repeat(post):
     box = post(*"abc")
     box.receiver.down.add("boss")

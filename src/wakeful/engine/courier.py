@@ -68,7 +68,7 @@ class Courier(Service):
         news = [replace(a) for a, _ in self._sending.values() if a.over or a.progress != a.delivery._progress]
         if not news:
             return
-        for delivery in await self._parts.write(record, news):
+        for delivery in await self._parts.write(record, news, self._parts.settings):
             _emit(delivery)
         for attempt in news:
             attempt.delivery._progress = attempt.progress

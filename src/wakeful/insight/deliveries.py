@@ -14,11 +14,11 @@ _SUPPRESSED = {
     "same_session": "that session gave it, and has it already",
     "depth": "too many messages in a row had each caused the next",
 }
-_KINDS = {"failure": "failure notice", "recovery": "recovery notice", "budget": "budget notice"}
 
 
 def how_it_stands(delivery: Delivery, now: datetime) -> Finding:
-    subject = f"The {_KINDS.get(delivery.kind, delivery.kind)} for {delivery.target}"
+    what = delivery.kind if delivery.kind in ("answer", "alert") else f"{delivery.kind} notice"
+    subject = f"The {what} for {delivery.target}"
     code, again = f"delivery_{delivery.status}", f"wakeful redeliver {delivery.id}"
     match delivery.status:
         case DeliveryStatus.SENT:

@@ -3,6 +3,7 @@
 from datetime import datetime
 
 from wakeful.model.budget import limits_in
+from wakeful.model.delivery import Delivery
 from wakeful.model.record import JobRecord, command_on
 from wakeful.model.run import Run
 from wakeful.rules.budget import Cap
@@ -33,6 +34,13 @@ def budget(record: JobRecord, cap: Cap, now: datetime) -> str:
     return (
         f'The job "{record.name}" was held back: {cap.reached_in_words(now)}.\n'
         f"{effect}, with no further notice. To allow more, {mend}"
+    )
+
+
+def undelivered(delivery: Delivery) -> str:
+    return (
+        f'An answer of the job "{delivery.job}" did not reach {delivery.target}: {delivery.error}\n'
+        "It is kept. To send it again, with any others that have failed: wakeful redeliver --failed"
     )
 
 

@@ -6,7 +6,7 @@ from datetime import datetime
 
 from wakeful.errors import InvalidInput, NotFound, WakefulError
 from wakeful.ledger.claim import Fenced
-from wakeful.ledger.post import hand_to_session
+from wakeful.ledger.post import hand_to_session, post_undelivered
 from wakeful.model.channel import Message, SendFailed
 from wakeful.model.delivery import Delivery, DeliveryStatus
 from wakeful.model.output import storable
@@ -24,6 +24,7 @@ _TITLES = {
     "alert": "{} is failing",
     "recovery": "{} works again",
     "budget": "{} has reached a budget",
+    "undelivered": "An answer of {} did not arrive",
 }
 
 
@@ -74,7 +75,7 @@ def _message(delivery: Delivery, run: LedgerRun) -> Message:
     )
 
 
-def record(tx: Transaction, tries: Sequence[Try]) -> list[Delivery]:
+def record(tx: Transaction, tries: Sequence[Try], settings: Settings) -> list[Delivery]:
     """Gives the deliveries whose try is over, and any others that ended with them."""
     settled = []
     for attempt in tries:
@@ -90,6 +91,7 @@ def record(tx: Transaction, tries: Sequence[Try]) -> list[Delivery]:
             settled += _conclude(tx, delivery, attempt.fault)
         else:
             tx.deliveries.save([delivery])
+    post_undelivered(tx, [d for d in settled if d.status == DeliveryStatus.FAILED and d.kind == "answer"], settings)
     return settled
 
 

@@ -72,6 +72,22 @@ def post_budget_notice(tx: Transaction, record: JobRecord, run: LedgerRun, cap: 
     )
 
 
+def post_undelivered(tx: Transaction, failed: Sequence[Delivery], settings: Settings) -> None:
+    """Each alert target hears once a day of each other target that loses answers."""
+    runs = tx.runs.get([delivery.run_id for delivery in failed]) if failed else {}
+    for delivery in failed:
+        record, run = tx.jobs.get(delivery.job_id), runs[delivery.run_id]
+        job = record and _as_it_was(record, run)
+        for target in _alert_targets(record, job, settings) if record and job else ():
+            # To write to a session takes locks that must not follow the outbox's.
+            if target == delivery._target or kind_of(target) == "session":
+                continue
+            if tx.books.tell_once(digest_of(f"{delivery._target} {tx.now.date()} {target}"), tx.now):
+                row = _row(tx, run, "undelivered", target, notices.undelivered(delivery))
+                row._queue = delivery._queue
+                tx.deliveries.insert([row])
+
+
 def hand_to_session(tx: Transaction, delivery: Delivery, run: LedgerRun, settings: Settings) -> None:
     """A session is in this very store, so the delivery ends here and needs no courier. The caller saves it."""
     key = session_key(delivery._target, settings)

@@ -126,7 +126,7 @@ def work(scheduler, model, hook):
     run("outside", Prompt('[["say", "From outside."], ["spend", 0.25]]', agent="outside", session="session:acp"))
     run("cooling", Prompt("Hello"), Refusal(429, headers={"retry-after": "3000"}))
     hook.script(404)
-    run("refused", Reminder("Unwanted"), deliver=[hook.url])
+    run("refused", Reminder("Unwanted"), deliver=[hook.url], alert=OUT)
     with scheduler.inbox("session:mine") as inbox:
         scheduler.wake("Are you there?", session="session:mine")
         next(inbox.wait(30)).done("Yes.")
