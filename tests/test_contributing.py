@@ -61,7 +61,7 @@ def test_the_runner_answers_a_prompt_and_fails_with_its_program(home, tmp_path, 
     assert (flags, prompt) == ("--quiet --model small", "Say hello")
     assert '"greet"' in briefing
 
-    assert "cannot honour allow" in wakeful("edit", "greet", "--allow", "bash", code=2)
+    assert "cannot honour allow" in wakeful("edit", "greet", "--allow", "bash", code=2)["error"]
 
     program.write_text("#!/bin/sh\necho out of order >&2\nexit 3\n")
     run = wakeful("run", "greet", "--wait", code=1)
@@ -78,8 +78,8 @@ def test_the_channel_delivers_an_answer(tmp_path):
 
 def test_the_channel_refuses_a_bad_url_and_tells_why_a_send_failed(tmp_path):
     refusal = wakeful("add", "tea", "--every", "1h", "--remind", "Tea", "--deliver", "spool://nearby", code=2)
-    assert "a spool needs a full path" in refusal
-    assert "the spool cannot be written" in wakeful("channels", "test", f"spool://{tmp_path}/gone", code=1)
+    assert "a spool needs a full path" in refusal["error"]
+    assert "the spool cannot be written" in wakeful("channels", "test", f"spool://{tmp_path}/gone", code=1)["error"]
 
 
 def test_the_importer_brings_in_the_jobs_that_can_run(tmp_path):

@@ -84,6 +84,7 @@ def test_the_app_runs_what_it_schedules_and_keeps_its_rhythm_over_a_restart(monk
         with TestClient(app) as client:
             assert re.fullmatch(r"\w+", client.post("/nudges/ada?at=now").json()["id"])
             assert [run.output for run in ended(scheduler, "nudge:ada")] == ["Nudged ada"]
+            assert client.post("/nudges/ada?at=banana").status_code == 422
             next_run_at = scheduler.get("nudge-all").next_run_at
         with TestClient(app):
             assert scheduler.get("nudge-all").next_run_at == next_run_at

@@ -4,6 +4,7 @@ import shlex
 import sys
 from collections.abc import Iterable
 from difflib import get_close_matches
+from importlib.util import find_spec
 
 
 class WakefulError(Exception):
@@ -46,5 +47,7 @@ class OverBudget(WakefulError):
 
 
 def needs_extra(what: str, extra: str) -> str:
-    """pip finds wakeful installed, and adds only the extra's libraries."""
-    return f"{what} needs an extra: run `{shlex.quote(sys.executable)} -m pip install 'wakeful[{extra}]'`"
+    """The installer finds wakeful installed, and adds only the extra's libraries. uv's environments have no pip."""
+    python, wanted = shlex.quote(sys.executable), f"'wakeful[{extra}]'"
+    command = f"{python} -m pip install {wanted}" if find_spec("pip") else f"uv pip install {wanted} --python {python}"
+    return f"{what} needs an extra: run `{command}`"

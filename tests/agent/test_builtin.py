@@ -191,6 +191,14 @@ def test_the_environments_headers_go_only_with_its_key(ask, provider, monkeypatc
     assert (request.key == "secret-a") == bool(keys)
 
 
+def test_a_completion_with_no_choice_is_a_passing_fault(ask, provider, monkeypatch):
+    whole = _Chat.whole
+    monkeypatch.setattr(_Chat, "whole", lambda answer: whole(answer) | {"choices": []})
+    run = ask(model="openai-chat:m")
+    assert (run.reason, len(ask.retries)) == ("provider", 1)
+    assert "answer was empty" in run.error
+
+
 @pytest.mark.parametrize("body", [{"status": "up"}, {"error": "no"}, [1], None], ids=json.dumps)
 @pytest.mark.parametrize("model", ["anthropic:m", "openai:m", "openai-chat:m"])
 def test_json_that_is_not_a_message_is_a_fault_of_the_provider(ask, provider, monkeypatch, model, body):

@@ -124,8 +124,8 @@ def test_edit_shows_each_change_and_no_secret(cli):
     assert {line.strip() for line in cli("edit", "j", *options).out.splitlines() if " -> " in line} == {
         "prompt: old -> new",
         "allow: bash(ls) -> bash(df)",
-        "timeout: 5m -> (default)",
-        "deliver: (default) -> https://a.invalid/***",
+        "timeout: 5m -> (not set)",
+        "deliver: (not set) -> https://a.invalid/***",
     }
     assert cli("edit", "j", *options).out.startswith("Unchanged j")
     assert "replaces the whole list" in " ".join(cli("edit", "--help").out.split())
@@ -258,27 +258,22 @@ def test_the_store_may_be_named_before_or_after_the_command_or_in_the_environmen
 
 
 @pytest.mark.parametrize(
-    "command",
+    ("command", "code"),
     [
-        "list",
-        "show j",
-        "runs",
-        "logs j",
-        "why j",
-        "status",
-        "doctor",
-        "backup copy.db",
-        "deliveries",
-        "usage",
-        "forecast",
-        "export",
-        "sessions",
+        *((name, 0) for name in ("list", "runs", "status", "deliveries", "usage", "forecast", "export", "sessions")),
+        *((f"{name} j", 1) for name in ("show", "logs", "why")),
+        ("backup copy.db", 2),
     ],
 )
-def test_reading_a_store_that_is_not_there_makes_none(cli, command):
-    assert "there is no store at" in cli(*command.split(), "--store", "typo.db", code=2).err
-    assert "check the path" in cli("--store", "sqlite:///typo.db", *command.split(), code=2).err
+def test_reading_a_store_that_is_not_there_says_so_and_makes_none(cli, command, code):
+    assert "there is no store at" in cli(*command.split(), "--store", "typo.db", code=code).err
+    assert "there is no store at" in cli("--store", "sqlite:///typo.db", *command.split(), code=code).err
     assert not Path("typo.db").exists()
+
+
+def test_a_script_may_list_before_it_adds(cli):
+    assert cli("list", "--store", "new.db", "--json").json == []
+    assert cli("status", "--store", "new.db", "--json").json["store"] == str(Path("new.db").absolute())
 
 
 def test_loop_prints_answers_and_leaves_no_job(cli, provider, monkeypatch, scheduler):

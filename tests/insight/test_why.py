@@ -164,3 +164,24 @@ def test_where_the_answer_went(sandbox):
     assert "waits behind an earlier message" in words
     assert "The answer for https://example.invalid/*** has not arrived yet" in words
     assert "secret-path" not in words
+
+
+def test_only_an_answer_that_had_no_target_is_said_to_have_had_none(sandbox):
+    box = sandbox()
+    box.scheduler.add(Job("sent", DAILY, Prompt("p"), deliver="file:out.md"))
+    box.scheduler.add(Job("stored", DAILY, Prompt("p")))
+    box.scheduler.add(Job("said", DAILY, Prompt("p", session="main")))
+    box.advance(hours=10)
+    assert why(box, "sent")[0] == ["ok", "delivery_sent", "scheduled"]
+    assert why(box, "stored")[0] == why(box, "said")[0] == ["ok", "no_target", "scheduled"]
+    assert "stayed in the session" in why(box, "said")[1]
+
+
+def test_an_imported_job_is_not_said_to_be_paused_by_a_user_and_hints_name_the_store(cli, tmp_path):
+    (tmp_path / "crontab").write_text("0 3 * * * true\n")
+    name = cli("import", "crontab", "--store", "my.db", "--json").json["jobs"][0]["name"]
+    said = cli("why", name, "--store", "my.db").out
+    assert "imported paused" in said
+    assert cli(*shlex.split(said.rpartition("$ wakeful")[2]), "--json").json["enabled"]
+    cli("pause", name, "--store", "my.db")
+    assert "by a user" in cli("why", name, "--store", "my.db").out

@@ -51,13 +51,18 @@ def test_a_module_is_found_in_the_jobs_folder(scheduler, tmp_path, monkeypatch):
 
 def test_a_job_never_runs_the_namesake_of_its_module_from_another_folder(scheduler, tmp_path, monkeypatch):
     monkeypatch.setattr(sys, "path", sys.path[:])
-    for name in "ab":
-        (tmp_path / name).mkdir()
-        (tmp_path / name / "namesake.py").write_text(f"def who(): return {name!r}")
-        scheduler.add(Job(name, Every("1h"), Call("namesake:who"), cwd=tmp_path / name))
-    first, second = (scheduler.run(name, wait=True) for name in "ab")
-    assert (first.output, second.output, second.reason) == ("a", None, "preflight")
-    assert "rename either" in second.error
+    for folder in "abc":
+        (tmp_path / folder).mkdir()
+    for file in ("a/only_here", "a/namesake", "b/namesake"):
+        (tmp_path / f"{file}.py").write_text(f"def who(): return {file!r}")
+
+    def ask(folder, module):
+        job = Job(folder + module, Every("1h"), Call(f"{module}:who"), cwd=tmp_path / folder)
+        done = scheduler.run(scheduler.add(job), wait=True)
+        return done.output or (done.reason, "another job's folder" in done.error)
+
+    assert [ask("a", "only_here"), ask("b", "namesake")] == ["a/only_here", "b/namesake"]
+    assert [ask("a", "namesake"), ask("c", "only_here")] == [("preflight", True)] * 2
 
 
 def test_text_that_cannot_be_stored_is_mended(scheduler):

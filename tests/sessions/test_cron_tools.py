@@ -191,6 +191,12 @@ def test_a_new_schedule_keeps_the_expiry_and_the_exact_or_moved_minute(box, inbo
     assert call(inbox, "update", task_id=moved["id"], exact=True)["next"][0][11:16] == "11:00"
 
 
+def test_a_far_expiry_does_not_pass_to_a_new_schedule(inbox):
+    task = call(inbox, "create", cron="7 9 1 6 *", tz="UTC", prompt="p")
+    changed = call(inbox, "update", task_id=task["id"], every="1m")
+    assert (task["expires"][:10], changed["expires"][:10]) == ("2030-06-01", "2030-01-08")
+
+
 def test_a_task_that_fires_once_recurs_only_when_told_to(inbox):
     id = call(inbox, "create", cron="5 9 * * *", recurring=False, prompt="p")["id"]
     assert "give recurring" in call(inbox, "update", task_id=id, cron="5 10 * * *")["error"]

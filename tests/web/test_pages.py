@@ -174,3 +174,12 @@ def test_a_refused_option_of_the_action_is_not_left_folded_away(site):
     form = blank_form("UTC") | {"name": "n", "cron.expr": "@daily", "prompt.text": "Hi", "prompt.agent": "x" * 999}
     page = site.person().submit("/new", form).text
     assert re.search(r'<details class="card" open>.*id="prompt.agent"[^>]*aria-invalid', page, re.DOTALL)
+
+
+def test_a_run_whose_answer_was_not_delivered_says_so_in_every_list(sandbox, host):
+    box = sandbox()
+    box.receiver.down.add("https://ops.invalid/hook")
+    job = box.scheduler.add(Job("j", At("in 1m"), Reminder("r"), deliver="https://ops.invalid/hook"))
+    box.advance(hours=25)
+    person = host(box.scheduler).person()
+    assert ["Not delivered." in person.get(path).text for path in ("/", "/runs", f"/jobs/{job.id}")] == [True] * 3

@@ -38,6 +38,10 @@ def fault_of(error: exceptions.AgentRunError, model: Model) -> RunFailed:
             return RunFailed(f"rate-limited ({said})", reason=RATE_LIMIT, passing=True, retry_after=wait)
         case exceptions.ModelNotFoundError():
             return RunFailed(f"the model was not found ({said}). Check its name and the endpoint.", reason="provider")
+        case exceptions.ContentFilterError() | exceptions.OutputTokenLimitExceeded():
+            return RunFailed(said, reason="provider")
+        case exceptions.ModelEmptyResponseError():
+            return RunFailed(f"the provider's answer was empty ({said})", reason="provider", passing=True)
         case exceptions.UnexpectedModelBehavior():
             return no_message(model, error)
     return RunFailed(said, reason="provider", passing=isinstance(error, _PASSING), retry_after=wait)

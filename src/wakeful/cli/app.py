@@ -4,6 +4,7 @@ import inspect
 import json
 import logging
 import os
+import shlex
 import signal
 import sys
 from collections.abc import Callable, Iterable
@@ -11,6 +12,7 @@ from contextlib import redirect_stdout
 from copy import copy
 from datetime import datetime
 from functools import cached_property
+from pathlib import Path
 from textwrap import dedent
 from typing import Annotated, Any, TextIO
 
@@ -21,6 +23,7 @@ from typer.models import CommandInfo
 from wakeful.cli.terminal import harmless, warn
 from wakeful.errors import InvalidInput, WakefulError
 from wakeful.model.home import default_store, load_settings
+from wakeful.model.run import Run
 from wakeful.scheduler import Scheduler
 from wakeful.system.clock import Clock
 from wakeful.system.paths import expanded
@@ -69,7 +72,9 @@ class Invocation:
 
     def __init__(self, store: str | None, as_json: bool, out: TextIO) -> None:
         self.store = default_store() if store is None else store
-        self.as_json, self.out = as_json, out
+        self.as_json, self.out, self._store_was_named = as_json, out, store is not None
+        # The file that was named and is not there, for which an empty store stands in.
+        self.missing: Path | None = None
         self._has_answered = False
 
     @cached_property
@@ -88,6 +93,14 @@ class Invocation:
         else:
             for line in lines():
                 typer.echo(line, self.out)
+
+    def on_this_store(self, command: str) -> str:
+        """A command to suggest."""
+        location = self.scheduler._runtime.store.location
+        return f"{command} --store {shlex.quote(location)}" if self._store_was_named else command
+
+    def following(self, run: Run) -> str:
+        return self.on_this_store(f"wakeful logs {run.id} --follow")
 
     def answer_with_error(self, error: Exception) -> None:
         """An answer stands alone, such as a run that failed."""
@@ -132,8 +145,11 @@ def command(
             store = context.obj if store is None else store
             invocation = Invocation(store, as_json, sys.stdout)
             try:
-                if only_reads:
-                    require_store(store)
+                if only_reads and (path := missing_store(store)):
+                    warn(
+                        f"there is no store at {path}, so this is an empty one. Check the path, or `wakeful add` a job."
+                    )
+                    invocation.store, invocation.missing = ":memory:", path
                 # What a job's function prints must not get into the answer.
                 with redirect_stdout(sys.stderr):
                     function(invocation, **arguments)
@@ -153,14 +169,15 @@ def command(
     return register
 
 
-def require_store(location: str | None) -> None:
+def missing_store(location: str | None) -> Path | None:
     """Opening a file that is not there would make it, and a slip in its path would pass for an empty store."""
-    path = (location or "").removeprefix("sqlite:///")
-    if "://" not in path and path != ":memory:" and not expanded(path).exists():
-        raise InvalidInput(
-            f"there is no store at {expanded(path).absolute()}: check the path, or start one there with `wakeful add`. "
-            "`wakeful status` shows where the default one is."
-        )
+    path = (location or ":memory:").removeprefix("sqlite:///")
+    return None if "://" in path or path == ":memory:" or expanded(path).exists() else expanded(path).absolute()
+
+
+def require_store(location: str | None) -> None:
+    if path := missing_store(location):
+        raise InvalidInput(f"there is no store at {path}: check the path. `wakeful status` shows the default one.")
 
 
 def keyword(name: str, annotation: Any, default: Any) -> inspect.Parameter:

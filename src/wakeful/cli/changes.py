@@ -70,7 +70,7 @@ def _text_diff(old: list[str], new: list[str]) -> Iterator[str]:
 
 def _value(value: Any) -> str:
     if value is None:
-        return "(default)"
+        return "(not set)"
     if isinstance(value, list) and all(isinstance(item, str) for item in value):
         value = ", ".join(value)
     return harmless(value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)).replace("\n", "\\n")

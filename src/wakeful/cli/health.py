@@ -9,6 +9,7 @@ import typer
 
 from wakeful.cli.app import Invocation, JobArgument, command
 from wakeful.cli.terminal import coloured, facts, harmless
+from wakeful.errors import InvalidInput
 from wakeful.model.home import config_path
 from wakeful.model.record import DEFAULT_QUEUE
 from wakeful.schedules.moments import distance_in_words, moment_and_distance
@@ -20,7 +21,7 @@ from wakeful.system.paths import expanded
 def status(call: Invocation, /) -> None:
     """Say whether a scheduler is alive, and what is waiting or failing."""
     state, now = call.scheduler.status(), call.now
-    paths = {"store": call.scheduler._runtime.store.location, "config": str(config_path())}
+    paths = {"store": str(call.missing or call.scheduler._runtime.store.location), "config": str(config_path())}
     engines = [
         engine.process
         + ("" if engine.queue == DEFAULT_QUEUE else f" for {engine.queue}")
@@ -58,7 +59,8 @@ def why(
             yield from ["", typer.style(heading, bold=True)] if findings else []
             for finding in findings:
                 yield "  " + harmless(finding.text).replace("\n", "\n  ")
-                yield from [typer.style(f"    $ {harmless(finding.command)}", fg="cyan")] if finding.command else []
+                if finding.command:
+                    yield typer.style(f"    $ {harmless(call.on_this_store(finding.command))}", fg="cyan")
 
     call.answer(explanation.to_json, lines)
 
@@ -88,6 +90,8 @@ def backup(
     replace: Annotated[bool, typer.Option("--replace", help="Overwrite the file.")] = False,
 ) -> None:
     """Copy the store to a file, even while it is in use."""
+    if call.missing:
+        raise InvalidInput("an empty store is not worth a backup: check --store")
     call.scheduler.backup(file, replace=replace)
     file = expanded(file).absolute()
     size = file.stat().st_size

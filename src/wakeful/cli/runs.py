@@ -41,9 +41,7 @@ def run_now(
     call.keep_output_apart()
     run = call.scheduler.run(record, wait=wait)
     if run.status == RunStatus.QUEUED:
-        call.answer(
-            run.to_json, lambda: [harmless(f"Queued run {run.id} of {run.job}. See: wakeful logs {run.id} --follow")]
-        )
+        call.answer(run.to_json, lambda: [harmless(f"Queued run {run.id} of {run.job}. See: {call.following(run)}")])
         call.warn_of_engines(run.session, record._queue)
         return
     call.answer(run.to_json, lambda: [harmless(run.output).removesuffix("\n")] if run.output else [])

@@ -69,7 +69,7 @@ def wake(
     given = read_options(options, local_zone().key, call.now)
     run = call.scheduler.wake(prompt_text(text), session=session, agent=agent, **given)
     when = " It comes with the next heartbeat or turn, within an hour." if given.get("wake") == "next-heartbeat" else ""
-    call.answer(run.to_json, lambda: [harmless(f"Left for {run.session}.{when} See: wakeful logs {run.id} --follow")])
+    call.answer(run.to_json, lambda: [harmless(f"Left for {run.session}.{when} See: {call.following(run)}")])
     call.warn_of_engines(run.session)
 
 

@@ -192,6 +192,10 @@ class LookAhead(Inquiry):
             )
         if record.state == JobState.REMOVED:
             return Finding("removed", f"The job was removed {since}.")
+        imported = record.source and not record.source.startswith("file:")
+        if record.state == JobState.PAUSED and imported and record._state_since == record.created_at:
+            text = f"The job was imported paused, {since}. Stop it at its source first, or it will fire in both."
+            return Finding("paused", text, command_on(record, "resume"))
         if record.state == JobState.PAUSED:
             is_limit = job.pause_after and record.failures >= job.pause_after
             cause = "(--pause-after)" if is_limit else "(its key or its account was refused)"

@@ -86,15 +86,13 @@ class LookBack(Inquiry):
             story.append(Finding("refused", f"It was refused {', '.join(run.refusals)}.", self._allowing(run.refusals)))
         if run.worktree:
             story.append(Finding("worktree", f"Its worktree is {run.worktree['path']}, on {run.worktree['branch']}."))
-        story += [how_it_stands(delivery, self._now) for delivery in as_public(self._tx, [run])[0].deliveries]
-        if (
-            run.status == RunStatus.OK
-            and run.output
-            and not (run.deliveries or run.session)
-            and self._job.action.kind in FOR_PEOPLE
-        ):
+        deliveries = as_public(self._tx, [run])[0].deliveries
+        story += [how_it_stands(delivery, self._now) for delivery in deliveries]
+        is_for_people = self._job.action.kind in FOR_PEOPLE and not self._record.made_by
+        if run.status == RunStatus.OK and run.output and is_for_people and not deliveries:
+            kept = f"stayed in the session {run.session}, and" if run.session else "was stored, but"
             where = command_on(self._record, "edit", "--deliver TARGET")
-            story.append(Finding("no_target", "Its answer was stored, but had no target to be sent to.", where))
+            story.append(Finding("no_target", f"Its answer {kept} had no target to be sent to.", where))
         if run.attempt > 1 and run.status != RunStatus.OK and isinstance(run, LedgerRun):
             for earlier in (a for a in self._tx.runs.attempts(run) if a.attempt == run.attempt - 1):
                 finding = what_happened(self._record, earlier)

@@ -98,9 +98,9 @@ class Job:
     missed: Annotated[
         Literal["once", "skip", "all"], _help("Which missed occurrences to run: the latest, none, or the latest 100.")
     ] = "once"
-    missed_window: Annotated[Duration, _help("How old the latest missed one may be and still run.", "LENGTH")] = (
-        timedelta(hours=24)
-    )
+    missed_window: Annotated[
+        Duration, _help("How old a recurring job's latest missed one may be and still run.", "LENGTH")
+    ] = timedelta(hours=24)
     retries: Annotated[int, Field(ge=0, le=1000), NO_BOOLEAN, _help("How often to try a failed run again.", "N")] = 0
     on_interrupt: Annotated[
         Literal["record", "retry"], _help("What to do with a run that a crash or shutdown cut off.")

@@ -1,8 +1,10 @@
 import asyncio
 import inspect
 import json
+import os
 import pkgutil
 import sys
+import threading
 from collections.abc import Callable
 from contextlib import suppress
 from copy import deepcopy
@@ -18,7 +20,8 @@ from wakeful.system.threads import in_thread
 
 T = TypeVar("T")
 # The jobs' folders that have been put on the path.
-_FOLDERS: list[str] = []
+_FOLDERS: set[str] = set()
+_PATH_LOCK = threading.Lock()
 
 
 class CallRunner(Runner):
@@ -51,11 +54,7 @@ class CallRunner(Runner):
 
 
 def _find(name: str, folder: str | None) -> Callable[..., Any]:
-    if folder and folder not in sys.path:
-        sys.path.append(folder)
-        _FOLDERS.append(folder)
-    if folder:
-        _refuse_a_namesake(name.partition(":")[0].partition(".")[0], folder)
+    others = _put_on_the_path(folder and os.path.realpath(folder))
     try:
         function: Callable[..., Any] = pkgutil.resolve_name(name)
     except (ImportError, AttributeError, ValueError) as error:
@@ -63,18 +62,25 @@ def _find(name: str, folder: str | None) -> Callable[..., Any]:
             f"{quoted(name)} cannot be imported: {error}. Install it beside wakeful, or put it in the job's folder.",
             reason="preflight",
         ) from error
+    module = name.partition(":")[0].partition(".")[0]
+    file = getattr(sys.modules[module], "__file__", None)
+    if file and any((found := PathFinder.find_spec(module, [other])) and found.origin == file for other in others):
+        raise RunFailed(
+            f"{quoted(module)} is {file} in this engine, from another job's folder. "
+            "Give this job that folder, or its own module another name.",
+            reason="preflight",
+        )
     return function
 
 
-def _refuse_a_namesake(module: str, folder: str) -> None:
-    """Python keeps one module of a name, so the job would run another job's code."""
-    own, first = PathFinder.find_spec(module, [folder]), PathFinder.find_spec(module, _FOLDERS)
-    if folder in _FOLDERS and own and own.origin and first and first.origin != own.origin:
-        raise RunFailed(
-            f"{own.origin} has the same name as another job's {first.origin}, and an engine can import only one: "
-            "rename either.",
-            reason="preflight",
-        )
+def _put_on_the_path(folder: str | None) -> list[str]:
+    """Behind what is installed, and before the other jobs' folders, which it gives."""
+    with _PATH_LOCK:
+        others = [each for each in sys.path if each in _FOLDERS and each != folder]
+        if folder and (folder in _FOLDERS or folder not in sys.path):
+            _FOLDERS.add(folder)
+            sys.path[:] = [*(each for each in sys.path if each not in _FOLDERS), folder, *others]
+    return others
 
 
 async def _on_thread(work: Callable[[], T], context: LiveRun) -> T:

@@ -50,12 +50,14 @@ def plan_timing(
     if not recurring:
         return Timing(At(first, tz=schedule.tz), notes=["It fires once, since recurring is false."])
     check_gaps(schedule, first, limits.min_interval)
-    timing = Timing(given, until=max(expires or now + limits.expire_after, first))
+    # A far expiry that was granted for one late occurrence must not pass to a schedule with many.
+    latest = now + limits.expire_after
+    timing = Timing(given, until=max(min(expires or latest, latest), first))
     if timing.until == first:
         timing.notes.append(
             f"Recurring tasks expire after {duration_in_words(limits.expire_after)}, so it fires only once."
         )
-    elif not expires:
+    elif timing.until != expires:
         timing.notes.append(f"It recurs, and expires after {duration_in_words(limits.expire_after)}.")
     if isinstance(given, Cron) and not when.exact and (minutes := moved_by(given, seed)):
         timing.delay = delay or timedelta(minutes=minutes)

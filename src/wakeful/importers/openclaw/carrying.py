@@ -141,6 +141,8 @@ def _carry_delivery(job: Entry, found: Found) -> None:
     if job.notify:
         targets.append(job.cron_settings.webhook or Chat("notify"))
     found.options["deliver"] = [target for target in targets if target != NOWHERE] or targets or None
+    if not targets and job.payload.kind.lower() == "systemevent":
+        found.notes.append("Its answers stay in its session, unless you give it --deliver or the config has a default.")
 
     routes = [each for each in (alert, delivery and delivery.failure_destination) if each and (each.to or each.channel)]
     found.options["alert"] = NOWHERE if alert is False else [_target(each) for each in routes] or None

@@ -8,6 +8,7 @@ from starlette.responses import Response
 
 from wakeful.insight.lanes import SPANS, lane_of, window_of
 from wakeful.insight.status import RECENT, store_status
+from wakeful.ledger.lookup import as_public
 from wakeful.model.record import JobRecord, JobState
 from wakeful.model.run import FAILURES, Run
 from wakeful.model.spending import UsageTotal
@@ -32,7 +33,7 @@ def at_a_glance(request: Request, scheduler: Served) -> Response:
         state = store_status(tx, scheduler._runtime.machine)
         failing = tx.jobs.failing(FEW, ended_since=tx.now - RECENT) if state.failing else []
         coming = tx.views.next_jobs(LANES_AT_A_GLANCE)
-        recent = tx.views.runs(FEW, in_brief=True).items
+        recent = as_public(tx, tx.views.runs(FEW, in_brief=True).items)
         lately = tx.views.jobs_by_id([run.job_id for run in recent]).values()
         others = tx.views.jobs(LANES_AT_A_GLANCE, state=JobState.PAUSED).items if state.jobs["paused"] else []
         shown = {job.id: job for job in (*failing[:3], *coming, *lately, *others) if job.state != JobState.REMOVED}
