@@ -1,8 +1,10 @@
+import gc
 from datetime import UTC, datetime, timedelta
 
 import pytest
 
 from wakeful import At, Command, Cron, Every, InvalidInput, Job, Prompt, Reminder
+from wakeful.model.context import LiveRun
 from wakeful.testing import FakeAgent
 
 pytestmark = pytest.mark.both_databases
@@ -223,3 +225,19 @@ def test_a_burst_larger_than_a_batch_runs_each_job_once(sandbox):
     box.advance(minutes=1)
     runs = box.scheduler.runs(status="ok")
     assert len(runs) == len({run.job for run in runs}) == 1200
+
+
+def test_a_run_that_has_been_recorded_is_freed_without_the_garbage_collector(sandbox):
+    def held():
+        return [one.scheduled_for for one in gc.get_objects() if type(one) is LiveRun and one.job_id == job.id]
+
+    box = sandbox()
+    job = box.scheduler.add(Job("often", Every("1m"), Prompt("p")))
+    gc.disable()
+    try:
+        box.advance(minutes=10)
+        assert len(box.agent.asked) == 10
+        # The engine's loops may still have the last one in a variable.
+        assert set(held()) <= set(minutes(10))
+    finally:
+        gc.enable()

@@ -64,7 +64,8 @@ class Executor:
         def metered(progress: Progress, asking: Usage | None) -> Allowance:
             return meter(parts.store, run, parts.settings, progress, asking)
 
-        context = LiveRun(run, parts.settings, lambda: self._progressed(work), metered)
+        # By its id: with a way back to its work, a run's memory would wait for the garbage collector.
+        context = LiveRun(run, parts.settings, lambda: self._progressed(run.id), metered)
         work = self.work[run.id] = Work(run, context)
         work.task = self._loop.create_task(self._carry_out(work), name=f"wakeful-run-{run.id}")
         work.task.add_done_callback(lambda task: self._ended(work, task))
@@ -178,9 +179,9 @@ class Executor:
         work.finished_at = self._parts.now()
         self._on_news()
 
-    def _progressed(self, work: Work) -> None:
-        """Called from any thread, which may have outlived the loop."""
-        if not work.has_news:
+    def _progressed(self, run_id: str) -> None:
+        """Called from any thread, which may have outlived the run and the loop."""
+        if (work := self.work.get(run_id)) and not work.has_news:
             work.has_news = True
             with suppress(RuntimeError):
                 self._loop.call_soon_threadsafe(self._on_news)
