@@ -24,9 +24,18 @@ def prune(tx: Transaction, seqs: Collection[int], limits: HistorySettings) -> in
     """Gives the number of runs, jobs and sessions that went."""
     # Two pruners would only wait for each other's rows.
     tx.take("prune")
+    runs = _delete_runs(tx, seqs) if seqs else 0
+    if job_ids := tx.jobs.delete_forgotten(tx.now - limits.keep_for, BATCH):
+        tx.deliveries.forget_jobs(job_ids)
+    tx.books.forget(tx.now - max(BOOKS_KEPT, limits.keep_for), tx.now)
+    return runs + len(job_ids) + tx.sessions.delete_forgotten(tx.now - limits.keep_for, BATCH)
+
+
+def _delete_runs(tx: Transaction, seqs: Collection[int]) -> int:
     deleted = tx.runs.delete_ended(seqs)
     run_ids = [run_id for run_id, _, _ in deleted]
     tx.logs.delete(run_ids)
+    tx.deliveries.forget_runs(run_ids)
     occurrences: Counter[str] = Counter()
     for _, job_id, count in deleted:
         occurrences[job_id] += count
@@ -34,7 +43,4 @@ def prune(tx: Transaction, seqs: Collection[int], limits: HistorySettings) -> in
     for record in records:
         record.pruned += occurrences[record.id]
     tx.jobs.save_progress(records)
-    job_ids = tx.jobs.delete_forgotten(tx.now - limits.keep_for, BATCH)
-    tx.books.forget(tx.now - max(BOOKS_KEPT, limits.keep_for), tx.now)
-    tx.deliveries.forget(run_ids, job_ids)
-    return len(run_ids) + len(job_ids) + tx.sessions.delete_forgotten(tx.now - limits.keep_for, BATCH)
+    return len(run_ids)

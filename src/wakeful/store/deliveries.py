@@ -1,7 +1,7 @@
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 from datetime import datetime
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 from sqlalchemy import ColumnElement, Executable, bindparam, func, select
@@ -16,6 +16,16 @@ _c = deliveries.c
 _ALL = select(*DELIVERIES.columns)
 _STATE = ("status", "reason", "tries", "next_try_at", "error", "finished_at", "progress", "generation")
 _HEAD_OF = _ALL.where(PENDING, _c.target == bindparam("target")).order_by(_c.seq).limit(1)
+_LOCKED = _ALL.where(_c.id == bindparam("id")).with_for_update()
+_IN_A_LINE_OF_QUEUE = _c.target.in_(select(_c.target).where(PENDING, _c.queue == bindparam("queue")).correlate(None))
+
+
+@cache
+def _free_heads(retries: bool, for_queue: bool, lock: bool) -> Executable:
+    query = _ALL.where(HEADS, _c.generation.is_(None), (_c.tries > 0) if retries else (_c.tries == 0))
+    query = query.where(_IN_A_LINE_OF_QUEUE) if for_queue else query
+    query = query.with_for_update(skip_locked=True) if lock else query
+    return query.order_by(_c.next_try_at, _c.seq).limit(bindparam("limit"))
 
 
 class Deliveries(Queries):
@@ -59,7 +69,7 @@ class Deliveries(Queries):
             self._changed.add(Topic.DELIVERIES)
 
     def get(self, id: str) -> Delivery | None:
-        return next(iter(self._found(_ALL.where(_c.id == id).with_for_update())), None)
+        return next(iter(self._found(_LOCKED, id=id)), None)
 
     def find(self, prefix: str) -> list[Delivery]:
         """Up to two whose id starts so."""
@@ -68,15 +78,11 @@ class Deliveries(Queries):
 
     def free_heads(self, limit: int, *, retries: bool, for_queue: str | None, lock: bool = False) -> list[Delivery]:
         """Those that nobody is sending, soonest first. `for_queue` keeps to the lines that a queue has a stake in."""
-        query = _ALL.where(HEADS, _c.generation.is_(None), (_c.tries > 0) if retries else (_c.tries == 0))
-        if for_queue:
-            query = query.where(_c.target.in_(self._targets_of(for_queue).correlate(None)))
-        query = query.with_for_update(skip_locked=True) if lock else query
-        return self._found(query.order_by(_c.next_try_at, _c.seq).limit(limit))
+        return self._found(_free_heads(retries, bool(for_queue), lock), limit=limit, queue=for_queue)
 
     def heads_before(self, queue: str) -> list[Delivery]:
         """The heads of the lines in which a queue's deliveries wait."""
-        return self._found(_ALL.where(HEADS, _c.target.in_(self._targets_of(queue).correlate(None))))
+        return self._found(_ALL.where(HEADS, _IN_A_LINE_OF_QUEUE), queue=queue)
 
     def release(self, generation: str, *, keep: Collection[str] = ()) -> None:
         held = deliveries.update().where(HEADS, _c.generation == generation, _c.id.not_in(keep))
@@ -122,12 +128,11 @@ class Deliveries(Queries):
     def delete(self, ids: Collection[str]) -> None:
         self._execute(deliveries.delete().where(_c.id.in_(ids)))
 
-    def forget(self, run_ids: Collection[str], job_ids: Collection[str]) -> None:
+    def forget_runs(self, run_ids: Collection[str]) -> None:
         self._execute(deliveries.delete().where(_c.run_id.in_(run_ids)))
-        self._execute(last_answers.delete().where(last_answers.c.job_id.in_(job_ids)))
 
-    def _targets_of(self, queue: str) -> Any:
-        return select(_c.target).where(PENDING, _c.queue == queue)
+    def forget_jobs(self, job_ids: Collection[str]) -> None:
+        self._execute(last_answers.delete().where(last_answers.c.job_id.in_(job_ids)))
 
     def _found(self, query: Executable, **parameters: Any) -> list[Delivery]:
         return DELIVERIES.records(self._execute(query, parameters))

@@ -38,6 +38,12 @@ _NEXT = {
     for hosts, in_scope in _IN_SCOPE.items()
 }
 _NEXT_PROMPT = select(func.min(jobs.c.next_run_at)).where(_IN_QUEUE, PROMPTS)
+_FORGOTTEN = select(jobs.c.id).where(
+    jobs.c.state.in_([JobState.ENDED, JobState.REMOVED]),
+    jobs.c.state_since < bindparam("before"),
+    ~exists().where(runs.c.job_id == jobs.c.id),
+)
+_LOCK_FORGOTTEN = _FORGOTTEN.limit(bindparam("limit")).with_for_update(skip_locked=True)
 
 
 class Jobs(Queries):
@@ -168,15 +174,11 @@ class Jobs(Queries):
 
     def delete_forgotten(self, before: datetime, limit: int) -> list[str]:
         """Jobs that ended or were removed long ago, and have no history left."""
-        gone = select(jobs.c.id).where(
-            jobs.c.state.in_([JobState.ENDED, JobState.REMOVED]),
-            jobs.c.state_since < before,
-            ~exists().where(runs.c.job_id == jobs.c.id),
-        )
-        locked = list(self._execute(gone.limit(limit).with_for_update(skip_locked=True)).scalars())
+        if not (locked := list(self._execute(_LOCK_FORGOTTEN, {"before": before, "limit": limit}).scalars())):
+            return []
         # Asked again, since one may have been given a run just before it was locked.
-        query = jobs.delete().where(jobs.c.id.in_(gone.where(jobs.c.id.in_(locked)).correlate(None)))
-        return list(self._execute(query.returning(jobs.c.id)).scalars())
+        query = jobs.delete().where(jobs.c.id.in_(_FORGOTTEN.where(jobs.c.id.in_(locked)).correlate(None)))
+        return list(self._execute(query.returning(jobs.c.id), {"before": before}).scalars())
 
     def _records(self, query: Prepared | Select[Any], **parameters: Any) -> list[JobRecord]:
         return JOBS.records(self._rows(query, **parameters))

@@ -1,7 +1,7 @@
 from collections.abc import Collection
 from datetime import datetime
 
-from sqlalchemy import exists, func, select
+from sqlalchemy import bindparam, exists, func, select
 
 from wakeful.model.session import Session, Turn
 from wakeful.store.records import Mapper
@@ -10,6 +10,14 @@ from wakeful.store.topics import Queries, Topic
 
 _MAPPER = Mapper(Session, sessions)
 _TURNS = Mapper(Turn, turns)
+_IDLE = select(sessions.c.key).where(
+    sessions.c.active_at < bindparam("before"),
+    ~sessions.c.key.endswith(":main"),
+    ~exists().where(jobs.c.session == sessions.c.key, NOT_REMOVED),
+    ~exists().where(runs.c.session == sessions.c.key),
+    ~exists().where(generations.c.session == sessions.c.key),
+)
+_LOCK_IDLE = _IDLE.limit(bindparam("limit")).with_for_update(skip_locked=True)
 
 
 class Sessions(Queries):
@@ -56,16 +64,9 @@ class Sessions(Queries):
 
     def delete_forgotten(self, before: datetime, limit: int) -> int:
         """Those that have long been idle, and that no job, run or host refers to. A main session stays."""
-        key = sessions.c.key
-        idle = select(key).where(
-            sessions.c.active_at < before,
-            ~key.endswith(":main"),
-            ~exists().where(jobs.c.session == key, NOT_REMOVED),
-            ~exists().where(runs.c.session == key),
-            ~exists().where(generations.c.session == key),
-        )
-        locked = list(self._execute(idle.limit(limit).with_for_update(skip_locked=True)).scalars())
-        keys = list(self._execute(idle.where(key.in_(locked))).scalars())
+        if not (locked := list(self._execute(_LOCK_IDLE, {"before": before, "limit": limit}).scalars())):
+            return 0
+        keys = list(self._execute(_IDLE.where(sessions.c.key.in_(locked)), {"before": before}).scalars())
         self._execute(turns.delete().where(turns.c.session.in_(keys)))
-        self._execute(sessions.delete().where(key.in_(keys)))
+        self._execute(sessions.delete().where(sessions.c.key.in_(keys)))
         return len(keys)
