@@ -1,3 +1,4 @@
+import gc
 import json
 import logging
 import os
@@ -41,6 +42,16 @@ def home(tmp_path, monkeypatch, request):
 
 def pytest_addoption(parser):
     parser.addoption("--record-surface", action="store_true", help="Add what is newly public to tests/surface.txt.")
+
+
+def pytest_runtest_logstart():
+    """Collects garbage between tests only, and passes over what has outlived one.
+
+    That is quicker, and no finalizer can run where a test of deep nesting has used up the stack.
+    """
+    gc.disable()
+    gc.collect()
+    gc.freeze()
 
 
 def pytest_generate_tests(metafunc):

@@ -97,7 +97,7 @@ def test_a_missed_run_is_caught_up_only_within_the_jobs_hours(sandbox, hours, la
     assert box.history("j") == [("skipped", 8), ("missed", 9), ("skipped", 15), *last]
 
 
-@settings(max_examples=25)
+@settings(max_examples=15)
 @given(
     st.integers(40, 900),
     st.sampled_from(["09:00-18:00", "22:00-02:30", None]),

@@ -161,9 +161,10 @@ def test_tries_back_off_from_a_second_to_ten_minutes_for_a_day(post):
 def test_the_line_of_a_dead_target_does_not_grow_without_end(post):
     box = post()
     box.receiver.down.add("ops")
-    box.scheduler.add(Job("j", Every("10m"), Prompt("p"), deliver="ops"))
-    box.advance(days=3)
-    assert len(box.scheduler.deliveries(status="pending")) <= 24 * 6 + 3
+    box.scheduler.add(Job("j", Every("1m"), Prompt("p"), deliver="ops", times=30))
+    # With tries of its own for each, the line would take hours to clear.
+    box.advance(hours=25)
+    assert [delivery.reason for delivery in box.scheduler.deliveries()] == ["expired"] * 30
 
 
 def test_retry_after_is_honoured_and_a_refusal_is_final(post):

@@ -228,16 +228,9 @@ def test_a_burst_larger_than_a_batch_runs_each_job_once(sandbox):
 
 
 def test_a_run_that_has_been_recorded_is_freed_without_the_garbage_collector(sandbox):
-    def held():
-        return [one.scheduled_for for one in gc.get_objects() if type(one) is LiveRun and one.job_id == job.id]
-
     box = sandbox()
-    job = box.scheduler.add(Job("often", Every("1m"), Prompt("p")))
-    gc.disable()
-    try:
-        box.advance(minutes=10)
-        assert len(box.agent.asked) == 10
-        # The engine's loops may still have the last one in a variable.
-        assert set(held()) <= set(minutes(10))
-    finally:
-        gc.enable()
+    box.scheduler.add(Job("often", Every("1m"), Prompt("p")))
+    box.advance(minutes=10)
+    assert (len(box.agent.asked), gc.isenabled()) == (10, False)
+    # The engine's loops may still have the last one in a variable.
+    assert {one.scheduled_for for one in gc.get_objects() if type(one) is LiveRun} <= set(minutes(10))

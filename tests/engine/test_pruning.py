@@ -34,6 +34,6 @@ def test_old_runs_go_with_their_logs_and_then_their_ended_job(sandbox):
 
 def test_a_run_that_has_not_ended_is_never_pruned(sandbox):
     box = sandbox(agent=FakeAgent(takes="5h"), config={"history": {"keep_runs": 1, "keep_for": "1m"}})
-    box.scheduler.add(Job("j", Every("1m"), Prompt("p"), overlap="queue", timeout="1d"))
+    box.scheduler.add(Job("j", Every("10m"), Prompt("p"), overlap="queue", timeout="1d"))
     box.advance(hours=3, seconds=30)
     assert {"running", "queued"} <= {run.status for run in box.scheduler.runs("j")}

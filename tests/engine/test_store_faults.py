@@ -30,12 +30,14 @@ def with_pragma(pragma):
     @contextmanager
     def fault(scheduler):
         def limit(connection, *_):
-            connection.execute(pragma)
+            if not is_over:
+                connection.execute(pragma)
 
-        pool = scheduler._runtime.store._database._engine
-        event.listen(pool, "checkout", limit)
+        # The listener stays, since removing one is not safe while another thread calls it.
+        is_over = False
+        event.listen(scheduler._runtime.store._database._engine, "checkout", limit)
         yield
-        event.remove(pool, "checkout", limit)
+        is_over = True
 
     return fault
 

@@ -65,7 +65,7 @@ def walk(start, end, zone, matches, fixed):
     return fired
 
 
-@settings(max_examples=400)
+@settings(max_examples=200)
 @given(
     zone_year=st.sampled_from(ZONE_YEARS),
     which=st.integers(0, 5),

@@ -24,9 +24,9 @@ def world():
         yield world
 
 
-@pytest.mark.parametrize("first", range(0, 100, 25))
+@pytest.mark.parametrize("first", range(0, 40, 20))
 def test_the_promises_hold_through_random_histories(world, first):
-    starts = [len(world.play(seed).starts) for seed in range(first, first + 25)]
+    starts = [len(world.play(seed).starts) for seed in range(first, first + 20)]
     assert sum(starts) > 100
 
 

@@ -12,7 +12,7 @@ def until(condition):
     give_up = time.monotonic() + PATIENCE
     while not (value := condition()):
         assert time.monotonic() < give_up, "the condition never came true"
-        time.sleep(0.01)
+        time.sleep(0.025)
     return value
 
 
